@@ -1,0 +1,16 @@
+"""The labels, annotations and names that we read and write. All of them are a stored format."""
+
+API_GROUP = "reconciler.dev"
+API_VERSION = f"{API_GROUP}/v1"
+FIELD_MANAGER = "reconciler"
+
+# Written by users.
+DEPENDS_ON = "reconciler.dev/depends-on"
+PRUNE = "reconciler.dev/prune"
+REPLACE = "reconciler.dev/replace"
+RESTART_ON = "reconciler.dev/restart-on"
+USER_ANNOTATIONS = (DEPENDS_ON, PRUNE, REPLACE, RESTART_ON)
+
+# Written by us.
+PART_OF = "applyset.kubernetes.io/part-of"
+STATE_OF = "reconciler.dev/state-of"

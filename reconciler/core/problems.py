@@ -1,0 +1,57 @@
+"""What went wrong, where, and what to do about it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import NamedTuple
+
+
+class Location(NamedTuple):
+    file: str
+    line: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Location | None":
+        file, _, line = text.rpartition(":")
+        return cls(file, int(line)) if line.isdecimal() else None
+
+
+@dataclass(frozen=True)
+class Problem:
+    message: str
+    location: Location | None = None
+    hint: str = ""
+
+    def __str__(self) -> str:
+        place = f"{self.location}: " if self.location else ""
+        return place + self.message + (f" (hint: {self.hint})" if self.hint else "")
+
+
+class Failure(Exception):
+    """An expected failure: it reaches the user as its problems, never as a traceback."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "; ".join(map(str, self.problems))
+
+
+def failure(message: str, location: Location | None = None, hint: str = "") -> Failure:
+    return Failure(Problem(message, location, hint))
+
+
+def raise_any(problems: Iterable[Problem]) -> None:
+    distinct = sorted(dict.fromkeys(problems), key=lambda problem: problem.location or Location(""))
+    if distinct:
+        raise Failure(*distinct)
+
+
+def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    by_folded = {name.casefold(): name for name in known}
+    nearest = get_close_matches(word.casefold()[:200], by_folded, n=1)
+    return f"did you mean {by_folded[nearest[0]]}?" if nearest else otherwise

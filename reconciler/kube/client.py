@@ -1,0 +1,178 @@
+"""The verbs of the Kubernetes API, over plain dicts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+from urllib.parse import quote
+
+from reconciler.core.marks import FIELD_MANAGER
+from reconciler.core.objects import Manifest, Resource
+from reconciler.core.selectors import EVERYTHING, Selector
+from reconciler.kube.credentials import Access, Credentials
+from reconciler.kube.errors import ApiError
+from reconciler.kube.throttle import Throttle
+from reconciler.kube.transport import JSON, Params, Transport
+
+CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
+NAMESPACES = Resource("v1", "Namespace", "namespaces", namespaced=False)
+
+DEFAULT_CONCURRENCY = 16
+_PAGE_SIZE = 1000
+_LIST_RESTARTS = 3
+_METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+
+
+@dataclass(frozen=True)
+class Page:
+    items: list[Manifest]
+    resource_version: str
+
+
+def path_of(resource: Resource, namespace: str = "", name: str = "", subresource: str = "") -> str:
+    root = "apis" if "/" in resource.api_version else "api"
+    scope = ("namespaces", namespace) if namespace and resource.namespaced else ()
+    steps = (quote(step, safe="") for step in (*scope, resource.plural, name, subresource) if step)
+    return f"/{root}/{resource.api_version}/{'/'.join(steps)}"
+
+
+class Client:
+    def __init__(self, access: Access, concurrency: int = DEFAULT_CONCURRENCY, qps: float = 0.0) -> None:
+        self.throttle = Throttle(concurrency, qps)
+        self.transport = Transport(Credentials(access), self.throttle)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.transport.close()
+
+    def get(self, resource: Resource, namespace: str, name: str, *, urgent: bool = False) -> Manifest | None:
+        try:
+            found: Manifest = self.transport.request("GET", path_of(resource, namespace, name), urgent=urgent)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+        return found
+
+    def pages(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        selector: Selector = EVERYTHING,
+        *,
+        fields: str = "",
+        metadata_only: bool = False,
+        size: int = _PAGE_SIZE,
+    ) -> Iterator[Page]:
+        """One snapshot, a page at a time. A 410 means that the snapshot expired halfway."""
+        params: dict[str, str | int] = {
+            "labelSelector": str(selector),
+            "fieldSelector": fields,
+            "limit": size,
+        }
+        accept = _METADATA_ONLY if metadata_only else JSON
+        while True:
+            answer = self.transport.request("GET", path_of(resource, namespace), params, accept=accept)
+            items = answer.get("items") or []
+            for item in items:
+                item["apiVersion"], item["kind"] = resource.api_version, resource.kind
+            yield Page(items, answer["metadata"].get("resourceVersion", ""))
+            params["continue"] = answer["metadata"].get("continue")
+            if not params["continue"]:
+                return
+
+    def list(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        selector: Selector = EVERYTHING,
+        *,
+        metadata_only: bool = False,
+    ) -> Page:
+        restarts = 0
+        while True:
+            try:
+                pages = [*self.pages(resource, namespace, selector, metadata_only=metadata_only)]
+                return Page([item for page in pages for item in page.items], pages[0].resource_version)
+            except ApiError as error:
+                restarts += 1
+                if error.status != 410 or restarts > _LIST_RESTARTS:
+                    raise
+
+    def apply(self, resource: Resource, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
+        params = {"force": "true", "fieldValidation": "Strict"} | _dry(dry_run)
+        return self._write(
+            "PATCH", _path_to(resource, manifest), manifest, params, "application/apply-patch+yaml"
+        )
+
+    def create(self, resource: Resource, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
+        path = path_of(resource, manifest["metadata"].get("namespace", ""))
+        return self._write("POST", path, manifest, {"fieldValidation": "Strict"} | _dry(dry_run))
+
+    def update(self, resource: Resource, manifest: Manifest, *, urgent: bool = False) -> Manifest:
+        """Conditional on the manifest's resourceVersion."""
+        return self._write("PUT", _path_to(resource, manifest), manifest, {}, urgent=urgent)
+
+    def patch(
+        self,
+        resource: Resource,
+        target: Manifest,
+        change: Any,
+        *,
+        subresource: str = "",
+        dry_run: bool = False,
+    ) -> Manifest:
+        """A JSON patch where `change` is a list, else a merge patch."""
+        flavour = "json" if isinstance(change, list) else "merge"
+        path = _path_to(resource, target, subresource)
+        return self._write("PATCH", path, change, _dry(dry_run), f"application/{flavour}-patch+json")
+
+    def delete(
+        self, resource: Resource, target: Manifest, *, unchanged: bool = False, grace: int | None = None
+    ) -> Manifest | None:
+        """Deletes that very object (by UID, and by resourceVersion if it must be `unchanged`).
+
+        Returns the object where it lingers, terminating, and None where it is gone.
+        """
+        keys = ("uid", "resourceVersion") if unchanged else ("uid",)
+        options = {
+            "apiVersion": "v1",
+            "kind": "DeleteOptions",
+            "propagationPolicy": "Background",
+            "gracePeriodSeconds": grace,
+            "preconditions": {key: target["metadata"][key] for key in keys},
+        }
+        try:
+            answer: Manifest = self.transport.request("DELETE", _path_to(resource, target), body=options)
+        except ApiError as error:
+            if error.status == 404 or (error.status == 409 and "UID" in error.raw_message):
+                return None
+            raise
+        metadata = answer.get("metadata", {})
+        waits = metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds") != 0
+        return answer if metadata.get("deletionTimestamp") and waits else None
+
+    def _write(
+        self,
+        method: str,
+        path: str,
+        body: Any,
+        params: Params,
+        content_type: str = JSON,
+        urgent: bool = False,
+    ) -> Manifest:
+        params = {"fieldManager": FIELD_MANAGER, **params}
+        answer: Manifest = self.transport.request(
+            method, path, params, body, content_type=content_type, urgent=urgent
+        )
+        return answer
+
+
+def _path_to(resource: Resource, manifest: Manifest, subresource: str = "") -> str:
+    metadata = manifest["metadata"]
+    return path_of(resource, metadata.get("namespace", ""), metadata["name"], subresource)
+
+
+def _dry(dry_run: bool) -> dict[str, str]:
+    return {"dryRun": "All"} if dry_run else {}

@@ -1,0 +1,62 @@
+"""The ways in which a request fails."""
+
+import json
+import re
+
+from reconciler.core.objects import Manifest, dig
+from reconciler.core.problems import Failure, Problem
+
+_MISSING_RIGHT = re.compile(
+    r'cannot (?P<verb>\w+) resource "(?P<resource>[^"]+)" in API group "(?P<group>[^"]*)"'
+    r'(?: in the namespace "(?P<namespace>[^"]+)")?'
+)
+_LONGEST_MESSAGE = 1200
+
+
+class Halted(Failure):
+    """Further requests are pointless or unsafe: the server is out of reach, or the Lease is lost."""
+
+
+class ApiError(Failure):
+    """The server said no. The body may be a Status or any text."""
+
+    def __init__(self, status: int, body: bytes, *, about_secret: bool = False) -> None:
+        text = body.decode(errors="replace")
+        try:
+            answer = json.loads(text)
+        except ValueError:
+            answer = None
+        self.status = status
+        self.reason: str = dig(answer, "reason", default="")
+        self.details: Manifest = dig(answer, "details", default={})
+        self.causes: list[Manifest] = dig(self.details, "causes", default=[])
+        # May quote what was sent: it is for matching, never for showing.
+        self.raw_message = str(dig(answer, "message", default=text)).strip()
+        right = _MISSING_RIGHT.search(self.raw_message) if status == 403 else None
+        self.lacks_right = right is not None
+        super().__init__(_missing_right(right) if right else self._problem(about_secret))
+
+    def _problem(self, about_secret: bool) -> Problem:
+        label = f"{self.reason or 'HTTP'} {self.status}"
+        if self.status == 401:
+            return Problem("the cluster did not accept the credentials", hint="log in again")
+        if about_secret and self.status != 404:
+            faults = ", ".join(f"{cause.get('field')}: {cause.get('reason')}" for cause in self.causes)
+            withheld = "the server's message is withheld, as it may quote the Secret"
+            return Problem(f"{faults or 'refused'} ({label}; {withheld})")
+        message = self.raw_message
+        if len(message) > _LONGEST_MESSAGE:
+            message = "; ".join(map(_brief, self.causes)) or message[:_LONGEST_MESSAGE] + "…"
+        return Problem(f"{message} ({label})")
+
+
+def _brief(cause: Manifest) -> str:
+    """A cause without the dump of the whole value that stands in its middle."""
+    message = cause.get("message", "")
+    return f"{cause.get('field')}: {message if len(message) < 200 else message.rpartition(': ')[2][-200:]}"
+
+
+def _missing_right(right: re.Match[str]) -> Problem:
+    resource = ".".join(filter(None, (right["resource"], right["group"])))
+    scope = f"in namespace {right['namespace']}" if right["namespace"] else "across the cluster"
+    return Problem(f"missing right: {right['verb']} {resource} {scope}", hint="grant it with RBAC")
