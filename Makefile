@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+GENERATED := schemas
+
+.DEFAULT_GOAL := help
+.PHONY: help setup test demo lint generate check-generated
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' $(MAKEFILE_LIST) | while IFS=: read -r name text; do \
+	  printf '  make %-16s %s\n' "$$name" "$$text"; done
+
+setup: $(INSTALLED) ## Install into .venv; every target below does so when needed
+
+test: $(INSTALLED) ## Run the tests; DATA=folder adds those on upstream bundles, ARGS go to pytest
+	$(BIN)/pytest -n 2 $(if $(DATA),--data="$(DATA)") $(ARGS)
+
+demo: $(INSTALLED) ## Take the tour on a local control plane
+	$(BIN)/reconciler demo
+
+lint: $(INSTALLED) ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generate: $(INSTALLED) ## Write the JSON Schemas
+	$(BIN)/reconciler schema --out $(GENERATED)
+
+check-generated: generate ## Fail if the generated files differ from the committed ones
+	@stale=$$(git status --porcelain -- $(GENERATED)) && test -z "$$stale" || { \
+	  printf '%s\n' "$$stale" "Run 'make generate' and commit the result." >&2; exit 1; }
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+# Debian ships venv without ensurepip; there, the system's pip can supply one.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+	  echo "Python 3.11 or later is needed; name one with PYTHON=python3.11." >&2; exit 1; }
+	@if $(PYTHON) -c 'import ensurepip' 2>/dev/null; then \
+	  $(PYTHON) -m venv .venv; \
+	elif $(PYTHON) -m pip --version >/dev/null 2>&1; then \
+	  $(PYTHON) -m venv --without-pip .venv && $(PYTHON) -m pip --python $(BIN)/python install --quiet pip; \
+	else \
+	  echo "$(PYTHON) has neither ensurepip nor pip. On Debian or Ubuntu: sudo apt install python3-venv" >&2; \
+	  exit 1; \
+	fi

@@ -1,0 +1,89 @@
+"""Shared fixtures, and the guard that keeps the developer's own cluster and settings out of every test."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from hypothesis import settings
+from platformdirs import user_cache_path
+
+from reconciler.sandbox import Sandbox, binaries
+from tests.support.cluster import Cluster
+from tests.support.proxy import FaultProxy
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+settings.load_profile("repeatable")
+
+_AMBIENT_NAMES = {"CI", "KUBECONFIG", "KUBERC", "FORCE_COLOR", "NO_COLOR"}
+_AMBIENT_PREFIXES = ("KUBERNETES_", "GITHUB_", "GH_", "CI_", "GITLAB_", "GIT_", "XDG_", "RECONCILER_")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--data", type=Path, metavar="PATH", help="folder of upstream bundles and CRDs; write --data=PATH"
+    )
+
+
+@pytest.fixture(scope="session")
+def data(pytestconfig: pytest.Config) -> Path:
+    given = pytestconfig.getoption("--data")
+    if given is None:
+        pytest.skip("needs upstream bundles and CRDs: pass --data=PATH, or DATA=PATH to make")
+    folder = (pytestconfig.invocation_params.dir / given).resolve()
+    if not folder.is_dir():
+        pytest.fail(f"--data names {folder}, which is no folder", pytrace=False)
+    return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_ambient_settings(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """Lasts the session, so that it covers fixtures of every scope too."""
+    proxies = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
+    cache = user_cache_path()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name in proxies or name in _AMBIENT_NAMES or name.startswith(_AMBIENT_PREFIXES):
+                patch.delenv(name)
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("XDG_CACHE_HOME", str(cache))
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        # Fetching a binary is the one thing that may need the developer's proxy.
+        patch.setattr(binaries, "fetch", mock.patch.dict(os.environ, proxies)(binaries.fetch))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_home(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    with mock.patch.dict(os.environ, HOME=str(tmp_path_factory.mktemp("home"))):
+        yield
+
+
+@pytest.fixture(scope="session")
+def sandbox(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sandbox]:
+    """Shared by all tests of one worker, so a test removes the nodes and webhooks that it adds."""
+    with Sandbox.start(tmp_path_factory.mktemp("sandbox")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def cluster(sandbox: Sandbox) -> Iterator[Cluster]:
+    helper = Cluster(sandbox)
+    yield helper
+    helper.close()
+
+
+@pytest.fixture
+def namespace(cluster: Cluster) -> Iterator[str]:
+    name = f"test-{uuid.uuid4().hex[:8]}"
+    cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    yield name
+    cluster.delete("Namespace", name)
+
+
+@pytest.fixture
+def proxy(sandbox: Sandbox) -> Iterator[FaultProxy]:
+    with FaultProxy(sandbox) as started:
+        yield started

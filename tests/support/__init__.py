@@ -1,0 +1,1 @@
+"""What tests need to drive and to observe a sandbox."""
