@@ -5,8 +5,10 @@ import os
 import threading
 import time
 from dataclasses import dataclass
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import urllib3
 
@@ -59,6 +61,8 @@ class Credentials:
         config.keep_alive = True
         config.connection_pool_maxsize = _POOL_SIZE
         self._good_until = self._fill(config)
+        if config._proxy_from_env and _is_loopback(config.host):
+            config.proxy = None
         if self._route and config.host != self._route[0]:
             raise failure(f"the kubeconfig now points at {config.host}, not at {self._route[0]}")
         route = (config.host, config.ssl_ca_cert, config.cert_file, config.key_file)
@@ -104,3 +108,12 @@ class Credentials:
             raise failure("the kubeconfig's credential plugin failed", hint="check that kubectl can log in")
         expiry = getattr(loader, "expiry", None)
         return float(expiry.timestamp()) - _EXPIRY_MARGIN if expiry else math.inf
+
+
+def _is_loopback(url: str) -> bool:
+    """kubectl never sends these to a proxy from the environment; the client library would."""
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
