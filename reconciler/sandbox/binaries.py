@@ -4,7 +4,11 @@ import asyncio
 import os
 import platform
 import shutil
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -74,7 +78,8 @@ def fetch(name: str, prefix: Path, cache: Path) -> None:
 
     print(f"Fetching {package} from {_CHANNEL} (first use only)", file=sys.stderr)
     try:
-        asyncio.run(solve_and_install())
+        with _interrupt_ends_process():
+            asyncio.run(solve_and_install())
     except exceptions.SolverError:
         raise failure(f"{_CHANNEL} has no {package} for {Subdir.current()}", hint=hint) from None
     except (exceptions.GatewayError, exceptions.InstallerError, exceptions.IoError) as error:
@@ -82,3 +87,17 @@ def fetch(name: str, prefix: Path, cache: Path) -> None:
         raise failure(
             f"cannot fetch {package} from {_CHANNEL}: {reason}", hint=f"check the network, {hint}"
         ) from None
+
+
+@contextmanager
+def _interrupt_ends_process() -> Iterator[None]:
+    """Rattler's threads panic if Python shuts down under them. The next fetch clears what is left."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
