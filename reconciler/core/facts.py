@@ -13,6 +13,7 @@ class Query(NamedTuple):
     kind: str
     namespace: str = ""
     selector: Selector = EVERYTHING
+    name: str = ""
 
 
 @dataclass(frozen=True)

@@ -13,4 +13,5 @@ USER_ANNOTATIONS = (DEPENDS_ON, PRUNE, REPLACE, RESTART_ON)
 
 # Written by us.
 PART_OF = "applyset.kubernetes.io/part-of"
+RESTART_STAMP = "reconciler.dev/restarted-for"
 STATE_OF = "reconciler.dev/state-of"

@@ -76,6 +76,10 @@ def annotations_of(manifest: Manifest) -> Mapping[str, str]:
     return manifest["metadata"].get("annotations") or {}
 
 
+def is_secret(manifest: Manifest) -> bool:
+    return (manifest["apiVersion"], manifest["kind"]) == ("v1", "Secret")
+
+
 def is_terminating(manifest: Manifest) -> bool:
     return bool(manifest["metadata"].get("deletionTimestamp"))
 
@@ -88,6 +92,14 @@ def condition(manifest: Manifest, name: str) -> Manifest:
 
 def is_true(manifest: Manifest, condition_name: str) -> bool:
     return condition(manifest, condition_name).get("status") == "True"
+
+
+def with_value(value: Any, path: tuple[str, ...], new: Any) -> Any:
+    """A copy of the map `value` with `new` at `path`, sharing every other branch."""
+    if not path:
+        return new
+    inner = value if isinstance(value, dict) else {}
+    return inner | {path[0]: with_value(inner.get(path[0]), path[1:], new)}
 
 
 def clone(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """The verbs of the Kubernetes API, over plain dicts."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -33,6 +34,11 @@ def path_of(resource: Resource, namespace: str = "", name: str = "", subresource
     scope = ("namespaces", namespace) if namespace and resource.namespaced else ()
     steps = (quote(step, safe="") for step in (*scope, resource.plural, name, subresource) if step)
     return f"/{root}/{resource.api_version}/{'/'.join(steps)}"
+
+
+def named(name: str) -> str:
+    """The field selector for one name, or for any."""
+    return name and "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)
 
 
 class Client:
@@ -88,12 +94,13 @@ class Client:
         namespace: str = "",
         selector: Selector = EVERYTHING,
         *,
+        name: str = "",
         metadata_only: bool = False,
     ) -> Page:
         restarts = 0
         while True:
             try:
-                pages = [*self.pages(resource, namespace, selector, metadata_only=metadata_only)]
+                pages = [*self.pages(resource, namespace, selector, fields=named(name), metadata_only=metadata_only)]
                 return Page([item for page in pages for item in page.items], pages[0].resource_version)
             except ApiError as error:
                 restarts += 1
@@ -106,9 +113,9 @@ class Client:
             "PATCH", _path_to(resource, manifest), manifest, params, "application/apply-patch+yaml"
         )
 
-    def create(self, resource: Resource, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
+    def create(self, resource: Resource, manifest: Manifest, *, dry_run: bool = False, urgent: bool = False) -> Manifest:
         path = path_of(resource, manifest["metadata"].get("namespace", ""))
-        return self._write("POST", path, manifest, {"fieldValidation": "Strict"} | _dry(dry_run))
+        return self._write("POST", path, manifest, {"fieldValidation": "Strict"} | _dry(dry_run), urgent=urgent)
 
     def update(self, resource: Resource, manifest: Manifest, *, urgent: bool = False) -> Manifest:
         """Conditional on the manifest's resourceVersion."""

@@ -1,0 +1,32 @@
+"""How the caller paces a sync, follows it and stops it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+DEFAULT_BATCH_SIZE = 250
+DEFAULT_TIMEOUT = 300.0
+
+
+class Progress:
+    """Ignores everything. A terminal has its own."""
+
+    def begin(self, activity: str, total: int) -> None:
+        pass
+
+    def advance(self, done: int = 1) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Control:
+    wait: bool = False
+    timeout: float = DEFAULT_TIMEOUT
+    """For each wait: the Lease, a batch's health, a replaced object's end."""
+    batch_size: int = DEFAULT_BATCH_SIZE
+    prune: bool = True
+    allow_mass_delete: bool = False
+    progress: Progress = Progress()  # noqa: RUF009 (stateless)
+    stopping: Callable[[], bool] = lambda: False
+    """Once true, no new request for an object starts."""
+    impatient: Callable[[], bool] = lambda: False
+    """Once true, waiting for health ends, and the pass with it."""

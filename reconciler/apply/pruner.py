@@ -1,0 +1,81 @@
+"""Deletes or releases leftovers, each judged again on the very version that the request names."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, takewhile
+from typing import NamedTuple
+
+from reconciler.apply.control import Control
+from reconciler.core import marks
+from reconciler.core.objects import ObjectRef
+from reconciler.kube.errors import ApiError
+from reconciler.kube.parallel import side_by_side
+from reconciler.kube.reader import Reader
+from reconciler.plan.change import Action, Change
+from reconciler.plan.order import stage_of
+from reconciler.plan.prune import Fate, Leftover, fate_of, recorded_change
+
+_ATTEMPTS = 8
+
+
+class Pruned(NamedTuple):
+    ref: ObjectRef
+    change: Change | None
+    forget: bool
+
+
+def prune(
+    reader: Reader, applysets: tuple[str, ...], steps: Sequence[tuple[Leftover, Fate]], control: Control
+) -> Iterator[Pruned]:
+    """In the reverse of the apply order. After a failure, what the failed object may need is left."""
+    client = reader.client
+    client.throttle.backlog = len(steps)
+    control.progress.begin("pruning", len(steps))
+
+    def lateness(step: tuple[Leftover, Fate]) -> int:
+        return -stage_of(step[0].ref)
+
+    for _, stage in groupby(sorted(steps, key=lateness), lateness):
+        failed = False
+        unstopped = takewhile(lambda _: not control.stopping(), stage)
+        for pruned in side_by_side(client, lambda step: _prune_one(reader, applysets, *step), unstopped):
+            failed |= not pruned.forget and pruned.change is not None and pruned.change.action is Action.FAILED
+            client.throttle.backlog -= 1
+            control.progress.advance()
+            yield pruned
+        if failed:
+            return
+
+
+def _prune_one(reader: Reader, applysets: tuple[str, ...], leftover: Leftover, fate: Fate) -> Pruned:
+    ref, client, releasing = leftover.ref, reader.client, fate is Fate.RELEASE
+    try:
+        for _ in range(_ATTEMPTS):
+            try:
+                return _carry_out(reader, leftover, fate)
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
+            live = client.get(leftover.resource, ref.namespace, ref.name)
+            fate = fate_of(leftover.entry, live, applysets)
+            if live is None or fate in (Fate.FORGET, Fate.TERMINATING):
+                return Pruned(ref, None, forget=fate is Fate.FORGET)
+            if releasing and fate is Fate.DELETE:
+                fate = Fate.RELEASE
+            leftover = replace(leftover, live=live)
+        reason = "it keeps changing"
+    except ApiError as error:
+        reason = error.problems[0].message
+    return Pruned(ref, recorded_change(Action.FAILED, ref, leftover.entry, f"cannot be pruned: {reason}"), False)
+
+
+def _carry_out(reader: Reader, leftover: Leftover, fate: Fate) -> Pruned:
+    ref, resource, live = leftover.ref, leftover.resource, leftover.live
+    if fate is Fate.DELETE:
+        lingering = reader.client.delete(resource, live, unchanged=True)
+        reader.learn(resource, ref, lingering, deleted=live)
+        return Pruned(ref, leftover.change(fate), forget=lingering is None)
+    if fate is Fate.RELEASE:
+        metadata = {"resourceVersion": live["metadata"]["resourceVersion"], "labels": {marks.PART_OF: None}}
+        reader.client.patch(resource, live, {"metadata": metadata})
+    return Pruned(ref, leftover.change(fate), forget=True)

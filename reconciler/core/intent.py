@@ -1,0 +1,26 @@
+"""What a kind tells the planner about objects that it does not render in this pass."""
+
+from typing import NamedTuple
+
+EVERY_PART = "*"
+
+
+class Part(NamedTuple):
+    """One rendering of a spec, such as the worker of one type or the Job of one node."""
+
+    owner: str
+    name: str = ""
+
+
+class Hold(NamedTuple):
+    """Neither apply nor prune the part's objects."""
+
+    reason: str
+    undetermined: bool = True
+    """False where the kind knows that they are right as they are."""
+
+
+class Removal(NamedTuple):
+    reason: str
+    routine: bool = False
+    """Follows from live facts under unchanged specs, so `prune.limit` does not count it."""

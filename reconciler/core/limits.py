@@ -1,0 +1,16 @@
+"""Bounds on input, each well above real use. docs/limits.md states them for users."""
+
+MIB = 1024 * 1024
+
+FILE_BYTES = 16 * MIB
+REPOSITORY_BYTES = 64 * MIB
+FILES = 100_000
+OBJECTS = 100_000
+NESTING = 100
+ALIAS_VALUES = 20_000
+"""Values that aliases may add to a file, beyond one for each of its characters."""
+KIND_DEPTH = 10
+TEMPLATE_SECONDS = 5.0
+TEMPLATE_TOTAL_SECONDS = 120.0
+TEMPLATE_MEMORY = 512 * MIB
+TEMPLATE_OUTPUT = 16 * MIB

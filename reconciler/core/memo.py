@@ -1,0 +1,21 @@
+"""A cache for pure functions that keeps only what is still in use."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
+
+Value = TypeVar("Value")
+
+
+class Memo:
+    def __init__(self) -> None:
+        self._current: dict[Hashable, Any] = {}
+        self._previous: dict[Hashable, Any] = {}
+
+    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        if key not in self._current:
+            self._current[key] = self._previous[key] if key in self._previous else compute()
+        return cast(Value, self._current[key])
+
+    def turn(self) -> None:
+        """Starts a new round, forgetting whatever the last one did not ask for."""
+        self._previous, self._current = self._current, {}

@@ -1,0 +1,92 @@
+"""A project's state for the length of a pass, and the takeover that `movedFrom` asks for."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+from reconciler.core import marks
+from reconciler.core.objects import labels_of
+from reconciler.core.problems import Problem
+from reconciler.core.state import Identity, State
+from reconciler.engine.project import Project
+from reconciler.engine.survey import Survey, survey
+from reconciler.kube.client import Client
+from reconciler.kube.lease import Lease
+from reconciler.kube.reader import Reader
+from reconciler.kube.store import Store, Stored
+
+_MOVED = "movedFrom"
+
+
+def former_identity(project: Project) -> Identity | None:
+    moved, own = project.settings.moved_from, project.identity
+    if moved is None:
+        return None
+    target = own.target if moved.target is None else moved.target or None
+    former = Identity(moved.name or own.name, target, moved.state_namespace or own.state_namespace)
+    return former if former != own else None
+
+
+class Custody:
+    def __init__(self, client: Client, project: Project, stored: Stored | None = None) -> None:
+        """`stored` is the state as the holder of the Lease last wrote it, to spare reading it again."""
+        self._client, self._project = client, project
+        self._store = Store(client, project.identity)
+        self.stored = stored or self._store.load()
+        self.state = self.stored.state
+        self.applysets: tuple[str, ...] = (project.identity.applyset,)
+        self._former: tuple[Identity, Stored] | None = None
+        former = former_identity(project)
+        # Taken over once only: a later project of the old name is a stranger.
+        if former and self.state.memory.get(_MOVED) != former.applyset:
+            self._inherit(former, Store(client, former).load())
+
+    def survey(self, reader: Reader, now: float | None = None) -> Survey:
+        found = survey(self._project, reader, self.state, self.applysets, now or self._client.transport.now())
+        if self.stored.damaged:
+            message = "the project's state is damaged; it is rebuilt by adoption, and nothing is pruned this time"
+            found.warnings.insert(0, Problem(message))
+        return found
+
+    def save(self, state: State) -> None:
+        self.stored = self._store.save(self.stored, state)
+        self.state = state
+
+    def delete(self) -> None:
+        self._store.delete(self.stored)
+
+    def finish_move(self, found: Survey) -> None:
+        """Relabels what no apply did (held and protected objects), then lets go of the old state."""
+        if self._former is None:
+            return
+        former, stored = self._former
+        for ref in self.state.entries.keys() - found.candidates.keys():
+            live = found.live.get(ref)
+            if isinstance(live, dict) and labels_of(live).get(marks.PART_OF) == former.applyset:
+                metadata = {"uid": live["metadata"]["uid"], "labels": {marks.PART_OF: self.applysets[0]}}
+                self._client.patch(found.resources[ref], live, {"metadata": metadata})
+        Store(self._client, former).delete(stored)
+        self.save(replace(self.state, memory={**self.state.memory, _MOVED: former.applyset}))
+
+    def _inherit(self, former: Identity, stored: Stored) -> None:
+        if stored.parent is None:
+            return
+        old, own = stored.state, self.state
+        self._former = former, stored
+        self.applysets += (former.applyset,)
+        self.state = State({**old.entries, **own.entries}, {**old.memory, **own.memory}, own.revision or old.revision)
+
+
+@contextmanager
+def exclusively(client: Client, project: Project, role: str, timeout: float) -> Iterator[Lease]:
+    """Holds the project's Lease, and that of a project that it takes over."""
+    with ExitStack() as stack:
+        former = former_identity(project)
+        if former and Store(client, former).load().parent:
+            old = Lease(client, former, role)
+            old.acquire(timeout)
+            stack.callback(old.release, delete=True)
+        lease = Lease(client, project.identity, role)
+        lease.acquire(timeout)
+        stack.callback(lease.release)
+        yield lease

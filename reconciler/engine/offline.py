@@ -1,0 +1,117 @@
+"""What can be said of a project with no cluster: its mistakes, and how it differs from a base."""
+
+from reconciler.core.intent import EVERY_PART, Part
+from reconciler.core.problems import Failure, Problem, raise_any
+from reconciler.core.objects import ObjectRef
+from reconciler.engine.desire import Desire, desire_offline
+from reconciler.engine.outcome import Level, Outcome
+from reconciler.engine.project import Project, collecting, load, load_leniently
+from reconciler.plan.change import Action, Change, describe_revision
+from reconciler.plan.desired import Desired, is_kept
+from reconciler.plan.diff import diff
+from reconciler.plan.fields import without
+from reconciler.plan.ignore import REPLICAS, ignored_paths, pointers_for, scaled_by
+from reconciler.plan.prune import refusal
+from reconciler.source.snapshot import Snapshot
+from reconciler.spec.settings import read_settings
+
+_ANY_APPLYSET = "offline"
+
+
+def validate(snapshot: Snapshot, target: str | None) -> tuple[list[Project], list[Problem]]:
+    """Without a `target`, every target is checked."""
+    problems: list[Problem] = []
+    targets = [target]
+    with collecting([]):
+        targets = [target] if target else [*read_settings(snapshot.files).targets] or [None]
+    projects = []
+    for each in targets:
+        project, found = load_leniently(snapshot, each)
+        if found:
+            # Built-in kinds count on their specs being whole; the manifests can still be checked.
+            project.specs = []
+        try:
+            desire_offline(project)
+        except Failure as error:
+            # A document that did not load would look missing to whatever depends on it.
+            found += [p for p in error.problems if not found or "declared twice" in p.message]
+        projects.append(project)
+        problems += found
+    try:
+        raise_any(problems)
+    except Failure as error:
+        return projects, list(error.problems)
+    return projects, []
+
+
+def compare(base: Snapshot, project: Project) -> Outcome:
+    """The plan from `base` to `project`, for a cluster that is in step with `base`."""
+    outcome = Outcome(project, Level.OFFLINE)
+    new = desire_offline(project, _ANY_APPLYSET)
+    earlier, old = _base(base, project, outcome)
+    outcome.notes, outcome.warnings = new.resolution.notes, outcome.warnings + new.resolution.warnings
+    outcome.saw(each.manifest for side in (old, new) for each in side.objects.values())
+    revision = describe_revision(project.snapshot.revision)
+    autoscaled = {scaled_by(each.manifest) for each in new.objects.values()}
+    for ref in (ref for level in new.order.levels for ref in level):
+        after = new.objects[ref]
+        if ref not in old.objects:
+            outcome.add([after.change(Action.CREATE, f"added in {revision}", after.contents())])
+            continue
+        pointers = pointers_for(ref, project.settings.ignore) + ((REPLICAS,) if ref[1:] in autoscaled else ())
+        changes = diff(
+            *(
+                without(side.manifest, (p for each in pointers for p in ignored_paths(None, side.manifest, each)))
+                for side in (old.objects[ref], after)
+            )
+        )
+        outcome.add([after.change(Action.UPDATE if changes else Action.UNCHANGED, f"changed in {revision}", changes)])
+    for ref in sorted(old.objects.keys() - new.objects.keys()):
+        outcome.add(_dropped(old.objects[ref], new, project, outcome))
+    outcome.add(_hanging_on_live_facts(earlier, old, project, new))
+    doomed = [change.ref for change in outcome.changes if change.action is Action.DELETE]
+    if problem := refusal(doomed, project.settings.prune, source_is_empty=project.is_empty):
+        outcome.errors.append(problem)
+        outcome.refused = True
+    return outcome
+
+
+def _base(base: Snapshot, project: Project, outcome: Outcome) -> tuple[Project, Desire]:
+    try:
+        earlier = load(base, project.target)
+        return earlier, desire_offline(earlier, _ANY_APPLYSET)
+    except Failure as error:
+        # The change that mends a broken base, or adds a target, must still get a preview.
+        if base.files:
+            outcome.warnings.append(Problem(f"the base does not load, so everything shows as new: {error.problems[0]}"))
+        earlier = load(Snapshot({}), None)
+        return earlier, desire_offline(earlier, _ANY_APPLYSET)
+
+
+def _dropped(before: Desired, new: Desire, project: Project, outcome: Outcome) -> list[Change]:
+    holds, why = new.resolution.holds, f"removed in {describe_revision(project.snapshot.revision)}"
+    if hold := holds.get(before.part) or holds.get(Part(before.part.owner, EVERY_PART)):
+        return [before.change(Action.UNDETERMINED, f"no longer wanted by git, but {hold.reason}")]
+    if is_kept(before.manifest):
+        return [before.change(Action.UPDATE, f"released, not deleted: {why}")]
+    if project.settings.prune.protects(before.ref.kind):
+        outcome.warnings.append(Problem(f"{before.ref} is no longer wanted but is protected, so it stays"))
+        return []
+    return [before.change(Action.DELETE, why)]
+
+
+def _hanging_on_live_facts(earlier: Project, old: Desire, project: Project, new: Desire) -> list[Change]:
+    """A changed spec whose objects only a cluster could name stands for them."""
+    held = {part.owner: hold for side in (old, new) for part, hold in side.resolution.holds.items()}
+    before, after = ({spec.key: spec for spec in side.specs} for side in (earlier, project))
+    changes = []
+    for key in sorted(held.keys() & (before.keys() | after.keys())):
+        was, now = before.get(key), after.get(key)
+        spec = after.get(key) or before[key]
+        if not (was and now and was.document.body == now.document.body):
+            verb = "changed" if was and now else "added" if now else "removed"
+            ref = ObjectRef.of(spec.document.body)._replace(namespace=spec.namespace)
+            reason = f"{verb} in {describe_revision(project.snapshot.revision)}; {held[key].reason}"
+            source = str(spec.document.location)
+            changes.append(Change(Action.UNDETERMINED, ref, spec.document.body["apiVersion"], source, reason, spec=key))
+    return changes

@@ -1,0 +1,55 @@
+"""What a pass found or did: the value that every report is made from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from reconciler.core.objects import Manifest, is_secret
+from reconciler.core.problems import Problem
+from reconciler.engine.project import Project
+from reconciler.kube.throttle import Traffic
+from reconciler.plan.change import WRITES, Action, Change
+
+
+class Level(StrEnum):
+    """How a result was reached."""
+
+    OFFLINE = "offline"
+    READ_ONLY = "read-only"
+    DRY_RUN = "dry-run"
+    APPLIED = "applied"
+
+
+@dataclass
+class Outcome:
+    project: Project
+    level: Level
+    changes: list[Change] = field(default_factory=list)
+    unchanged: int = 0
+    notes: list[tuple[str, str]] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    errors: list[Problem] = field(default_factory=list)
+    """Beside those of failed changes."""
+    refused: bool = False
+    """A guard stopped the pass before it wrote anything; `changes` is then what it would have done."""
+    traffic: Traffic = field(default_factory=Traffic)
+    secrets: list[Manifest] = field(default_factory=list)
+    """Every Secret that the pass saw, so that the report can keep their values out."""
+
+    def add(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            if change.action is Action.UNCHANGED:
+                self.unchanged += 1
+            else:
+                self.changes.append(change)
+
+    def saw(self, objects: Iterable[object]) -> None:
+        self.secrets += [each for each in objects if isinstance(each, dict) and is_secret(each)]
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [change.problem() for change in self.changes if change.action is Action.FAILED] + self.errors
+
+    @property
+    def has_changes(self) -> bool:
+        return any(change.action in WRITES for change in self.changes)

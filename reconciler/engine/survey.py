@@ -1,0 +1,191 @@
+"""Everything that a pass knows before it asks the server about any single object."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from reconciler.core import marks
+from reconciler.core.facts import Facts, Query, Unknown
+from reconciler.core.objects import SECRET, Manifest, ObjectRef, Resource, dig, is_terminating
+from reconciler.core.problems import Problem
+from reconciler.core.selectors import EVERYTHING
+from reconciler.core.state import State
+from reconciler.core.text import count, some
+from reconciler.engine.desire import Desire, desire, queries
+from reconciler.engine.project import Project
+from reconciler.kube.discovery import Discovery
+from reconciler.kube.reader import Found, Reader
+from reconciler.plan.candidate import Candidate
+from reconciler.plan.change import Action, Change, describe_revision
+from reconciler.plan.desired import Desired
+from reconciler.plan.ignore import REPLICAS, pointers_for, scaled_by
+from reconciler.plan.order import defined_kinds
+from reconciler.plan.ownership import our_fields
+from reconciler.plan.prune import PruneRules, Pruning, plan_pruning
+from reconciler.plan.restart import make_stamp, read_stamp, restart_sources, stamp_path, version_of
+
+_AUTOSCALERS = ("autoscaling", "HorizontalPodAutoscaler")
+
+
+@dataclass
+class Survey:
+    project: Project
+    state: State
+    applysets: tuple[str, ...]
+    """Ours, then that of a project that we are taking over."""
+    discovery: Discovery
+    facts: Facts
+    now: float
+    desire: Desire
+    live: dict[ObjectRef, Found] = field(default_factory=dict)
+    resources: dict[ObjectRef, Resource] = field(default_factory=dict)
+    candidates: dict[ObjectRef, Candidate] = field(default_factory=dict)
+    decided: dict[ObjectRef, Change] = field(default_factory=dict)
+    """Desired objects that cannot be candidates: unreadable, unserved or someone else's."""
+    pruning: Pruning = field(default_factory=Pruning)
+    warnings: list[Problem] = field(default_factory=list)
+
+    @cached_property
+    def restart_sources(self) -> set[ObjectRef]:
+        return {ref for each in self.desire.objects.values() for ref in restart_sources(each)}
+
+    def restamp(self, candidate: Candidate, newer: Mapping[ObjectRef, str]) -> Candidate:
+        """The candidate with the stamp of its `restart-on` sources, of which some have `newer` versions."""
+        sources = restart_sources(candidate.desired)
+        if not sources:
+            return candidate
+        current = read_stamp(dig(candidate.live, *stamp_path(candidate.ref), default=""))
+        versions = {}
+        for ref in sources:
+            found = self.live[ref]
+            known = current.get(str(ref), "unknown") if isinstance(found, Unknown) else version_of(ref, found)
+            versions[ref] = newer.get(ref, known)
+        stamp = make_stamp(versions)
+        return candidate if stamp == candidate.stamp else replace(candidate, stamp=stamp)
+
+
+def survey(project: Project, reader: Reader, state: State, applysets: tuple[str, ...], now: float) -> Survey:
+    discovery = reader.discovery()
+    facts = reader.facts(discovery, queries(project, state))
+
+    def is_namespaced(group_kind: tuple[str, str]) -> bool | None:
+        resource = discovery.preferred(group_kind)
+        return resource and resource.namespaced
+
+    wanted = desire(project, facts, state, now, is_namespaced, applysets[0])
+    found = Survey(project, state, applysets, discovery, facts, now, wanted)
+    _observe(found, reader)
+    _pair(found, _autoscaled(found, reader))
+    rules = PruneRules(
+        project.settings.prune,
+        applysets,
+        project.settings.state_namespace,
+        describe_revision(project.snapshot.revision),
+        wanted.resolution.holds,
+        wanted.resolution.removals,
+    )
+    found.pruning = plan_pruning(state.entries, wanted.objects, found.live, found.resources, rules)
+    return found
+
+
+def _observe(found: Survey, reader: Reader) -> None:
+    wanted: dict[Resource, list[ObjectRef]] = defaultdict(list)
+    for ref, readable in _places(found):
+        if isinstance(readable, Resource):
+            wanted[readable].append(ref)
+        else:
+            found.live[ref] = readable
+    live = reader.members(found.applysets, wanted)
+    found.live |= live.objects
+    if strangers := sorted(ObjectRef.of(item) for item in live.unasked if our_fields(item) and not is_terminating(item)):
+        found.warnings.append(
+            Problem(
+                f"{count(len(strangers), 'object')} made by this project but not in its inventory: {some(strangers)}",
+                hint="nothing unrecorded is ever pruned; delete them by hand, or commit them again",
+            )
+        )
+    sources = found.restart_sources - found.live.keys()
+    asked = {Query("v1", ref.kind, ref.namespace, name=ref.name): ref for ref in sources}
+    for query, fact in reader.facts(found.discovery, asked).items():
+        found.live[asked[query]] = fact if isinstance(fact, Unknown) else next(iter(fact), None)
+
+
+def _places(found: Survey) -> Iterator[tuple[ObjectRef, Resource | Unknown | None]]:
+    """Where to read each desired or recorded object; None where it cannot exist yet. Notes where to write it."""
+    discovery, objects = found.discovery, found.desire.objects
+    crds = defined_kinds(objects.values())
+    for ref, desired in objects.items():
+        api_version = desired.manifest["apiVersion"]
+        served = discovery.find(api_version, ref.kind)
+        if isinstance(served, Resource):
+            found.resources[ref] = served
+            yield ref, served
+        elif served.not_served and (crd := crds.get(ref.group_kind)) and _serves(crd, api_version):
+            plural = crd.manifest["spec"]["names"]["plural"]
+            found.resources[ref] = Resource(api_version, ref.kind, plural, bool(ref.namespace))
+            yield ref, discovery.preferred(ref.group_kind)
+        else:
+            yield ref, served
+    for ref in found.state.entries.keys() - objects.keys():
+        entry = found.state.entries[ref]
+        served = discovery.find(entry.api_version, ref.kind)
+        if isinstance(served, Unknown) and served.not_served:
+            # Even a kind that discovery lacks is asked for: only a 404 says that the object is gone.
+            served = discovery.preferred(ref.group_kind) or entry.resource(ref)
+        if isinstance(served, Resource):
+            found.resources[ref] = served
+        yield ref, served
+
+
+def _serves(crd: Desired, api_version: str) -> bool:
+    return any(dig(each, "name") == api_version.partition("/")[2] for each in crd.manifest["spec"]["versions"])
+
+
+def _autoscaled(found: Survey, reader: Reader) -> set[tuple[str, str, str] | None]:
+    """What the project's autoscalers scale, and what other people's in the cluster do."""
+    objects = found.desire.objects
+    scaled = {scaled_by(each.manifest) for each in objects.values()}
+    at_stake = [
+        ref
+        for ref, each in objects.items()
+        if ref[1:] not in scaled
+        and isinstance(live := found.live[ref], dict)
+        and (dig(each.manifest, *REPLICAS) is not None or dig(our_fields(live), "f:spec", "f:replicas") is not None)
+    ]
+    resource = found.discovery.preferred(_AUTOSCALERS)
+    if at_stake and resource:
+        autoscalers, unreadable = reader.across(resource, at_stake, EVERYTHING)
+        scaled |= {scaled_by(each) for each in autoscalers if ObjectRef.of(each) not in found.state.entries}
+        scaled |= {ref[1:] for ref in at_stake if ref.namespace in unreadable and _was_scaled(found.live[ref])}
+    return scaled
+
+
+def _was_scaled(live: Found) -> bool:
+    """Without the right to list autoscalers, a controller's use of /scale has to stand for one."""
+    entries: Iterable[Manifest] = dig(live, "metadata", "managedFields", default=[])
+    return any(each.get("subresource") == "scale" and not each["manager"].startswith("kubectl") for each in entries)
+
+
+def _pair(found: Survey, autoscaled: set[tuple[str, str, str] | None]) -> None:
+    project = found.project
+    revision = describe_revision(project.snapshot.revision)
+    for ref, desired in found.desire.objects.items():
+        live = found.live[ref]
+        if isinstance(live, Unknown):
+            action = Action.UNDETERMINED if live.forbidden and ref.group_kind == SECRET else Action.FAILED
+            reason, _, hint = live.why.partition("; ")
+            found.decided[ref] = replace(desired.change(action, reason), hint=hint)
+            continue
+        ignored = pointers_for(ref, project.settings.ignore) + ((REPLICAS,) if ref[1:] in autoscaled else ())
+        cause = found.desire.causes.get(desired.part, "")
+        entry = found.state.entries.get(ref)
+        candidate = found.restamp(Candidate(desired, found.resources[ref], live, entry, ignored, revision, cause), {})
+        if obstacle := candidate.obstacle(found.applysets):
+            found.decided[ref] = obstacle
+            continue
+        found.candidates[ref] = candidate
+        for source_ref in restart_sources(desired):
+            if isinstance(unreadable := found.live[source_ref], Unknown):
+                message = f"{ref}: {marks.RESTART_ON} cannot see {source_ref}: {unreadable.why}"
+                found.warnings.append(Problem(message, desired.document.location))

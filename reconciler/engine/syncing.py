@@ -1,0 +1,129 @@
+"""A survey carried out: record the intent, apply, prune, record the result."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from reconciler.apply.control import Control
+from reconciler.apply.pruner import prune
+from reconciler.apply.rehearsal import NOT_REPLACED, Rehearsal
+from reconciler.apply.rollout import Rollout
+from reconciler.core import marks
+from reconciler.core.objects import ObjectRef
+from reconciler.core.problems import Failure, Problem
+from reconciler.core.state import Entry, State
+from reconciler.core.text import count
+from reconciler.engine.custody import Custody
+from reconciler.engine.outcome import Level, Outcome
+from reconciler.engine.planning import doomed_by_git, guard, opening
+from reconciler.engine.survey import Survey
+from reconciler.kube.errors import Halted
+from reconciler.kube.parallel import side_by_side
+from reconciler.kube.reader import Reader
+from reconciler.plan.candidate import Candidate
+from reconciler.plan.change import Action, Change
+from reconciler.plan.prune import deletion_digest
+from reconciler.plan.restart import version_of
+
+
+def sync(found: Survey, custody: Custody, reader: Reader, control: Control) -> Outcome:
+    """The project's Lease must be held."""
+    outcome = opening(found, Level.APPLIED)
+    # What a plan can leave open, a sync cannot.
+    changes = {ref: replace(change, action=Action.FAILED) for ref, change in found.decided.items()}
+    replacements = _replacements(found, reader, changes)
+    guard(found, replacements, control, outcome)
+    if outcome.refused:
+        outcome.add([*replacements.values(), *(leftover.change(fate) for leftover, fate in found.pruning.steps)])
+        return outcome
+
+    candidates = {ref: each for ref, each in found.candidates.items() if ref not in changes}
+    entries = _with_intent(found, candidates, replacements)
+    memory, revision = found.desire.resolution.remember, found.project.snapshot.revision
+    custody.save(State(dict(entries), memory, revision or found.state.revision))
+    try:
+        _apply(found, candidates, replacements, reader, control, changes, entries)
+        outcome.add(changes.get(ref) or _untouched(found.candidates[ref]) for level in found.desire.order.levels for ref in level)
+        outcome.add(found.pruning.untouched)
+        _prune(found, reader, control, outcome, entries)
+    except Halted as error:
+        outcome.add(() if outcome.changes or outcome.unchanged else changes.values())
+        outcome.errors += error.problems
+        with suppress(Failure):
+            custody.save(State(entries, memory, custody.state.revision))
+        return outcome
+    try:
+        custody.save(State(entries, memory, custody.state.revision))
+        if not outcome.problems:
+            custody.finish_move(found)
+    except Failure as error:
+        outcome.errors += error.problems
+    return outcome
+
+
+def _replacements(found: Survey, reader: Reader, changes: dict[ObjectRef, Change]) -> dict[ObjectRef, Change]:
+    """A replacement deletes, so it is rehearsed, and counted, before anything is written."""
+    marked = (
+        each
+        for each in found.candidates.values()
+        if each.live and not each.is_settled and each.desired.is_marked(marks.REPLACE, "true")
+    )
+    rehearsal = Rehearsal(reader.client, found.project.settings.prune)
+    previews = list(side_by_side(reader.client, rehearsal.preview, marked))
+    changes |= {each.ref: each for each in previews if each.reason.startswith(NOT_REPLACED)}
+    return {each.ref: each for each in previews if each.action is Action.REPLACE}
+
+
+def _with_intent(
+    found: Survey, candidates: dict[ObjectRef, Candidate], replacements: dict[ObjectRef, Change]
+) -> dict[ObjectRef, Entry]:
+    """The inventory with an entry for everything that may get a new UID, so that a kill leaks nothing."""
+    entries = dict(found.state.entries)
+    for ref, candidate in candidates.items():
+        if not candidate.is_settled and (not candidate.is_recorded or ref in replacements):
+            entries[ref] = candidate.intent()
+        else:
+            entries[ref] = candidate.refreshed(entries[ref])
+    for ref in found.pruning.forgotten:
+        del entries[ref]
+    approve = found.project.settings.prune.approve
+    if approve and approve == deletion_digest(doomed_by_git(found, replacements)):
+        entries |= {each.ref: each.entry._replace(approved=approve) for each in found.pruning.deletions()}
+    return entries
+
+
+def _apply(
+    found: Survey,
+    candidates: dict[ObjectRef, Candidate],
+    replacements: dict[ObjectRef, Change],
+    reader: Reader,
+    control: Control,
+    changes: dict[ObjectRef, Change],
+    entries: dict[ObjectRef, Entry],
+) -> None:
+    rollout = Rollout(reader, found.applysets, control, changes, entries)
+
+    def restamp(candidate: Candidate) -> Candidate:
+        written = found.restart_sources & rollout.answers.keys() if candidate.stamp else ()
+        return found.restamp(candidate, {ref: version_of(ref, rollout.answers[ref]) for ref in written})
+
+    rollout.run(found.desire.order, candidates, replacements, restamp)
+
+
+def _untouched(candidate: Candidate) -> Change:
+    if candidate.is_settled:
+        return candidate.unchanged()
+    return candidate.desired.change(Action.UNDETERMINED, "not applied: the sync was stopped")
+
+
+def _prune(found: Survey, reader: Reader, control: Control, outcome: Outcome, entries: dict[ObjectRef, Entry]) -> None:
+    steps = found.pruning.steps
+    if steps and control.prune and not outcome.problems and not control.stopping():
+        for ref, change, forget in prune(reader, found.applysets, steps, control):
+            outcome.add([change] if change else [])
+            if forget:
+                del entries[ref]
+    elif steps:
+        why = "of the errors" if outcome.problems else "the sync was stopped" if control.prune else "of --no-prune"
+        outcome.warnings.append(Problem(f"{count(len(steps), 'object')} not pruned, because {why}"))
+    if control.stopping():
+        outcome.errors.append(Problem("stopped before the end; the next sync goes on from here"))

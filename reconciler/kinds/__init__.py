@@ -1,0 +1,7 @@
+"""The built-in kinds. Each is one package here, and one template per kind of spec in render/templates."""
+
+from reconciler.kinds.base import Kind
+from reconciler.kinds.globalservice import GlobalServices
+
+KINDS: tuple[type[Kind], ...] = (GlobalServices,)
+BY_NAME = {name: kind for kind in KINDS for name in kind.models}

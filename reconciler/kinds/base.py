@@ -1,0 +1,174 @@
+"""The interface between the engine and a built-in kind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Generic, TypeVar
+
+from reconciler.core.facts import Facts, Query, Unknown
+from reconciler.core.health import Health
+from reconciler.core.intent import EVERY_PART, Hold, Part, Removal
+from reconciler.core.objects import Manifest, Path, digest
+from reconciler.core.problems import Problem
+from reconciler.core.state import Identity
+from reconciler.spec.documents import Document
+from reconciler.spec.model import Model
+
+Body = TypeVar("Body", covariant=True)
+AnyBody = TypeVar("AnyBody", bound=Model)
+
+
+@dataclass(frozen=True, eq=False)
+class Spec(Generic[Body]):
+    kind: str
+    namespace: str
+    name: str
+    body: Body
+    document: Document
+
+    @cached_property
+    def key(self) -> str:
+        return "/".join(filter(None, (self.kind, self.namespace, self.name)))
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.document.body.get("spec"))
+
+    @property
+    def metadata(self) -> Manifest:
+        """As templates see it."""
+        written = {key: value for key, value in self.document.body["metadata"].items() if value is not None}
+        return {"labels": {}, "annotations": {}} | written | {"namespace": self.namespace}
+
+    def problem(self, path: Path, message: str, hint: str = "") -> Problem:
+        return self.document.problem(("spec", *path), message, hint)
+
+    def remark(self, message: str, hint: str = "") -> Problem:
+        """A problem with the spec as a whole."""
+        return Problem(f"{self.key}: {message}", self.document.location, hint)
+
+
+def of_type(specs: Iterable[Spec[Any]], model: type[AnyBody]) -> list[Spec[AnyBody]]:
+    return [spec for spec in specs if isinstance(spec.body, model)]
+
+
+@dataclass(frozen=True)
+class Remembered:
+    data: Mapping[str, Any] = field(default_factory=dict)
+    """The `remember` of the last resolution that was acted on."""
+    parts: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """By spec, the parts that still have objects in the inventory."""
+
+    def parts_of(self, spec: Spec[Any]) -> frozenset[str]:
+        return self.parts.get(spec.key, frozenset())
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a kind may know of its project."""
+
+    identity: Identity
+    image: str | None = None
+    protect: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """One run of a spec's template, which sees `inputs` beside `spec`, `metadata` and `vars`."""
+
+    spec: Spec[Any]
+    inputs: Mapping[str, Any]
+    part: str = ""
+    cause: str = ""
+    """Why it is new or different, where that is more than "the commit changed it"."""
+    run_once: bool = False
+
+
+@dataclass
+class Resolution:
+    renderings: list[Rendering] = field(default_factory=list)
+    holds: dict[Part, Hold] = field(default_factory=dict)
+    removals: dict[Part, Removal] = field(default_factory=dict)
+    remember: dict[str, Any] = field(default_factory=dict)
+    """JSON. It is stored before any object is written."""
+    notes: list[tuple[str, str]] = field(default_factory=list)
+    """What this pass means for a spec, in words."""
+    warnings: list[Problem] = field(default_factory=list)
+    errors: list[Problem] = field(default_factory=list)
+    wake_at: list[float] = field(default_factory=list)
+    """When the answer changes though nothing else does."""
+    findings: dict[str, Any] = field(default_factory=dict)
+    """By spec, whatever the kind's own `describe` wants to know."""
+
+    def absorb(self, memory_key: str, other: "Resolution") -> None:
+        """Adds one kind's resolution to that of the whole project."""
+        for name, theirs in vars(other).items():
+            if name != "remember":
+                ours = getattr(self, name)
+                (ours.update if isinstance(ours, dict) else ours.extend)(theirs)
+        self.remember.pop(memory_key, None)
+        if other.remember:
+            self.remember[memory_key] = other.remember
+
+    def hold_rest(self, spec: Spec[Any], what: str, unknown: Unknown) -> None:
+        """Holds every part of `spec` that is not rendered, because `what` could not be read."""
+        self.holds[Part(spec.key, EVERY_PART)] = Hold(f"{what} could not be read")
+        if unknown.offline:
+            self.notes.append((spec.key, f"what depends on {what} is left out, as {unknown.why}"))
+        else:
+            self.errors.append(spec.remark(f"cannot read {what}, so nothing that depends on them changes: {unknown.why}"))
+
+
+@dataclass(frozen=True)
+class View:
+    """A spec's row in `status`, and what it opens into."""
+
+    health: Health
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """JSON. A list of maps is shown as a table."""
+    phase: str = ""
+
+
+@dataclass(frozen=True)
+class Sight:
+    """What `describe` can see."""
+
+    finding: Any
+    facts: Facts
+    objects: Mapping[str, list[Manifest]]
+    """The spec's live objects, by part."""
+    health: Health
+    """The worst among the objects that it renders."""
+    now: float
+
+
+class Kind(ABC):
+    """One or several kinds of spec that are decided together. No method does I/O."""
+
+    models: ClassVar[Mapping[str, type[Model]]]
+    """The model of `spec`, by kind. The kind's template is its name in lower case."""
+    cluster_wide: ClassVar[frozenset[str]] = frozenset()
+    memory_key: ClassVar[str]
+    """Part of the stored format."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    def check(self, specs: Sequence[Spec[Any]]) -> Iterable[Problem]:
+        """Mistakes that only show across specs. `resolve` is called only when there is none."""
+        return ()
+
+    def needs(self, specs: Sequence[Spec[Any]], remembered: Remembered) -> Iterable[Query]:
+        return ()
+
+    @abstractmethod
+    def resolve(self, specs: Sequence[Spec[Any]], facts: Facts, remembered: Remembered, now: float) -> Resolution:
+        """Sees all specs of its kinds at once, sorted by key. It is also called when there is none."""
+
+    def needs_to_describe(self, specs: Sequence[Spec[Any]]) -> Iterable[Query]:
+        """Facts that only `describe` uses."""
+        return ()
+
+    def describe(self, spec: Spec[Any], sight: Sight) -> View:
+        return View(sight.health)

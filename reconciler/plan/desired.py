@@ -1,0 +1,102 @@
+"""An object as we will send it."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from reconciler.core import marks
+from reconciler.core.intent import Part
+from reconciler.core.objects import Manifest, ObjectRef, annotations_of, clone, dig, digest, is_secret
+from reconciler.plan.change import Action, Change
+from reconciler.plan.diff import LAST_APPLIED, SERVER_METADATA, FieldChange, diff
+from reconciler.spec.documents import Document
+
+_WEBHOOKS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+
+
+@dataclass(frozen=True, eq=False)
+class Desired:
+    ref: ObjectRef
+    manifest: Manifest
+    """Never changed once made: passes share it."""
+    document: Document
+    part: Part = Part("")  # noqa: RUF009 (a tuple)
+    run_once: bool = False
+    """Once it has existed, its absence is no drift."""
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(without_secret_values(self.manifest))
+
+    def change(self, action: Action, reason: str = "", changes: Sequence[FieldChange] = ()) -> Change:
+        source = str(self.document.location)
+        return Change(action, self.ref, self.manifest["apiVersion"], source, reason, changes, self.part.owner)
+
+    def contents(self) -> list[FieldChange]:
+        """The diff of its creation."""
+        return diff({key: self.manifest[key] for key in ("apiVersion", "kind", "metadata")}, self.manifest)
+
+    def is_marked(self, annotation: str, value: str) -> bool:
+        return is_marked(self.manifest, annotation, value)
+
+
+def is_marked(manifest: Manifest, annotation: str, value: str) -> bool:
+    return (annotations_of(manifest).get(annotation) or "").casefold() == value
+
+
+def is_kept(manifest: Manifest) -> bool:
+    return is_marked(manifest, marks.PRUNE, "false")
+
+
+def in_namespace(manifest: Manifest, namespace: str) -> Manifest:
+    metadata = manifest["metadata"]
+    if metadata.get("namespace") == (namespace or None):
+        return manifest
+    rest = {key: value for key, value in metadata.items() if key != "namespace"}
+    return manifest | {"metadata": {"name": rest["name"]} | ({"namespace": namespace} if namespace else {}) | rest}
+
+
+def without_secret_values(manifest: Manifest) -> Manifest:
+    """For hashing. Annotations go too, since other tools copy values into them."""
+    if not is_secret(manifest):
+        return manifest
+    metadata = manifest["metadata"] | {"annotations": dict.fromkeys(annotations_of(manifest), "")}
+    return manifest | {"data": dict.fromkeys(manifest.get("data") or (), ""), "metadata": metadata}
+
+
+def sendable(written: Manifest, applyset: str) -> Manifest:
+    """With our label, and without what would fight the server or a controller on every pass."""
+    manifest = {key: value for key, value in written.items() if key != "status"}
+    metadata = {key: value for key, value in manifest["metadata"].items() if key not in SERVER_METADATA}
+    metadata["labels"] = (metadata.get("labels") or {}) | {marks.PART_OF: applyset}
+    if LAST_APPLIED in annotations_of(manifest):
+        metadata["annotations"] = {k: v for k, v in metadata["annotations"].items() if k != LAST_APPLIED}
+    manifest["metadata"] = metadata
+    kind = manifest["kind"]
+    if is_secret(manifest):
+        manifest["data"] = secret_data(manifest)
+        manifest.pop("stringData", None)
+    elif kind == "ClusterRole" and manifest.get("aggregationRule"):
+        manifest.pop("rules", None)
+    elif kind in (*_WEBHOOKS, "APIService") or dig(manifest, "spec", "conversion", "webhook"):
+        manifest = clone(manifest)
+        _drop_empty_ca_bundles(manifest)
+    return manifest
+
+
+def secret_data(manifest: Manifest) -> dict[str, str]:
+    """`stringData` is folded in: the server never stores it, so a key dropped from it would stay."""
+    raw = {key: base64.b64decode(value or "") for key, value in (manifest.get("data") or {}).items()}
+    raw |= {key: (value or "").encode() for key, value in (manifest.get("stringData") or {}).items()}
+    return {key: base64.b64encode(value).decode() for key, value in raw.items()}
+
+
+def _drop_empty_ca_bundles(manifest: Manifest) -> None:
+    hooks: Any = manifest.get("webhooks")
+    holders = [manifest.get("spec"), dig(manifest, "spec", "conversion", "webhook", "clientConfig")]
+    for holder in holders + [dig(hook, "clientConfig") for hook in (hooks if isinstance(hooks, list) else ())]:
+        # Cg== is a lone newline, the placeholder that generators write.
+        if isinstance(holder, dict) and holder.get("caBundle") in (None, "", "Cg=="):
+            holder.pop("caBundle", None)

@@ -1,0 +1,110 @@
+"""Field-level differences between two versions of an object."""
+
+import json
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from reconciler.core.objects import Manifest, Path
+from reconciler.plan.fields import Fields, position
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+SERVER_METADATA = frozenset(
+    ("creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid")
+) | {"deletionTimestamp", "deletionGracePeriodSeconds"}
+_BARE_KEY = re.compile(r"[\w-]+")
+# Shown key by key even where one side lacks the whole map.
+_OPEN_MAPS = ("annotations", "labels", "data", "binaryData")
+_QUANTITY = re.compile(r"([0-9.]+)([A-Za-z]*)")
+_SCALE = {unit: Decimal(1000) ** power for power, unit in enumerate(("m", "", "k", "M", "G", "T"), -1)} | {
+    f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGT", 1)
+}
+
+
+class FieldChange(NamedTuple):
+    path: str
+    before: Any
+    after: Any
+    at: Path = ()
+    """Where it stands in the earlier version."""
+
+
+def visible(manifest: Manifest) -> Manifest:
+    """Without status, and without the metadata that is the server's or kubectl's bookkeeping."""
+    metadata = {key: value for key, value in manifest["metadata"].items() if key not in SERVER_METADATA}
+    if LAST_APPLIED in (metadata.get("annotations") or ()):
+        metadata["annotations"] = {k: v for k, v in metadata["annotations"].items() if k != LAST_APPLIED}
+    return {key: value for key, value in manifest.items() if key != "status"} | {"metadata": metadata}
+
+
+def diff(before: Manifest, after: Manifest) -> list[FieldChange]:
+    return list(_changes(visible(before), visible(after), "", ()))
+
+
+def _changes(before: Any, after: Any, shown: str, at: Path) -> Iterator[FieldChange]:
+    if at and at[-1] in _OPEN_MAPS and isinstance(before or after, dict):
+        before, after = before or {}, after or {}
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in {**after, **before}:
+            step = f".{key}" if _BARE_KEY.fullmatch(key) else f"[{json.dumps(key)}]"
+            yield from _changes(before.get(key), after.get(key), (shown + step).removeprefix("."), (*at, key))
+    elif isinstance(before or after, list) and (named := _by_name(before, after)):
+        yield from _named_changes(*named, shown, at)
+    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        for index, pair in enumerate(zip(before, after, strict=True)):
+            yield from _changes(*pair, f"{shown}[{index}]", (*at, index))
+    elif before != after or isinstance(before, bool) != isinstance(after, bool):
+        yield FieldChange(shown, before, after, at)
+
+
+def _by_name(*lists: Any) -> list[dict[str, Any]] | None:
+    maps = []
+    for items in lists:
+        if not isinstance(items, list | None):
+            return None
+        named = {i["name"]: i for i in items or () if isinstance(i, dict) and isinstance(i.get("name"), str)}
+        if len(named) != len(items or ()):
+            return None
+        maps.append(named)
+    return maps
+
+
+def _named_changes(before: dict[str, Any], after: dict[str, Any], shown: str, at: Path) -> Iterator[FieldChange]:
+    for index, name in enumerate({**before, **after}):
+        yield from _changes(before.get(name), after.get(name), f"{shown}[name={name}]", (*at, index))
+    if [name for name in before if name in after] != [name for name in after if name in before]:
+        yield FieldChange(shown, list(before), list(after), at)
+
+
+def approximate_diff(live: Manifest, wanted: Manifest, managed: Fields) -> list[FieldChange]:
+    """For when the server cannot be asked: compares what git states and what we or people have `managed`."""
+    return [
+        change
+        for change in diff(_comparable(live, wanted, managed), wanted)
+        if not (change.before is None and change.after in ({}, [], "", False))
+        and not ("resources" in change.at and _amount(change.before) == _amount(change.after))
+    ]
+
+
+def _comparable(live: Any, wanted: Any, managed: Fields) -> Any:
+    if not isinstance(live, dict | list) or not isinstance(wanted, type(live)):
+        return live
+    inner = {position(live, step): fields for step, fields in managed.items() if step != "."}
+    if isinstance(live, dict):
+        keys = (key for key in live if key in wanted or key in inner)
+        return {key: _comparable(live[key], wanted.get(key), inner.get(key, {})) for key in keys}
+    named = _by_name(live, wanted)
+    partners = [named[1].get(item["name"]) for item in live] if named else wanted + [None] * len(live)
+    return [
+        _comparable(item, partners[index], inner.get(index, {}))
+        for index, item in enumerate(live)
+        if partners[index] is not None or index in inner or not inner
+    ]
+
+
+def _amount(value: Any) -> Any:
+    found = _QUANTITY.fullmatch(str(value))
+    if found and found[2] in _SCALE and found[1].count(".") <= 1 and found[1] != ".":
+        return Decimal(found[1]) * _SCALE[found[2]]
+    return value

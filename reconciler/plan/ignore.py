@@ -1,0 +1,76 @@
+"""Fields left to someone else: the `ignore` setting, and `replicas` under an autoscaler."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from reconciler.core.objects import Manifest, ObjectRef, Path, dig
+from reconciler.spec.settings import Ignore
+
+Pointer = tuple[str, ...]
+REPLICAS: Pointer = ("spec", "replicas")
+
+
+def pointers_for(ref: ObjectRef, rules: Iterable[Ignore]) -> tuple[Pointer, ...]:
+    return tuple(
+        tuple(step.replace("~1", "/").replace("~0", "~") for step in path.split("/")[1:])
+        for rule in rules
+        if rule.kind.casefold() == ref.kind.casefold()
+        and rule.name in (None, ref.name)
+        and rule.namespace in (None, ref.namespace)
+        for path in rule.paths
+    )
+
+
+def scaled_by(manifest: Manifest) -> tuple[str, str, str] | None:
+    """The kind, namespace and name of what this object scales, if it is an autoscaler."""
+    namespace = manifest["metadata"].get("namespace", "")
+    if manifest["kind"] in ("HorizontalPodAutoscaler", "ScaledObject"):
+        target = dig(manifest, "spec", "scaleTargetRef")
+        return str(dig(target, "kind", default="Deployment")), namespace, str(dig(target, "name"))
+    if manifest["kind"] == "FleetAutoscaler":
+        return "Fleet", namespace, str(dig(manifest, "spec", "fleetName"))
+    return None
+
+
+def _pairs(wanted: Any, live: Any, step: str) -> Iterator[tuple[Any, Any]]:
+    """The keys that `step` selects, in `wanted` and in `live`. An index counts in git's list."""
+    if isinstance(live, dict):
+        keys = [*(wanted if isinstance(wanted, dict) else ()), *live] if step == "*" else [step]
+        yield from ((key, key if key in live else None) for key in dict.fromkeys(keys))
+    elif isinstance(live, list) and isinstance(wanted, list):
+        names = [dig(item, "name") for item in live]
+        for index, item in enumerate(wanted):
+            if step in ("*", str(index)):
+                if name := dig(item, "name"):
+                    yield index, names.index(name) if name in names else None
+                else:
+                    yield index, index if index < len(live) else None
+
+
+def ignored_paths(wanted: Any, live: Any, pointer: Pointer, at: Path = ()) -> Iterator[Path]:
+    """The places in `live` that `pointer` covers."""
+    if not pointer:
+        yield at
+        return
+    for ours, theirs in _pairs(live if wanted is None else wanted, live, pointer[0]):
+        if theirs is not None:
+            yield from ignored_paths(dig(wanted, ours), live[theirs], pointer[1:], (*at, theirs))
+
+
+def yield_to_live(wanted: Any, live: Any, pointer: Pointer, needs_echo: Callable[[Path], bool], at: Path = ()) -> Any:
+    """`wanted` with the pointer's fields left out or, where that would delete them, at their live values."""
+    if not isinstance(wanted, dict | list | None):
+        return wanted
+    result: dict[Any, Any] = dict(enumerate(wanted)) if isinstance(wanted, list) else dict(wanted or {})
+    for ours, theirs in _pairs(wanted, live, pointer[0]):
+        if len(pointer) > 1:
+            if theirs is not None:
+                inner = yield_to_live(result.get(ours), live[theirs], pointer[1:], needs_echo, (*at, theirs))
+                result |= {} if inner is None else {ours: inner}
+        elif theirs is not None and needs_echo((*at, theirs)):
+            result[ours] = live[theirs]
+        elif isinstance(ours, str) or theirs is not None:
+            result.pop(ours, None)
+    if isinstance(wanted, list):
+        return list(result.values())
+    return result if result or wanted is not None else None

@@ -1,0 +1,93 @@
+"""The order in which objects are applied. Deletion goes the other way."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from reconciler.core import marks
+from reconciler.core.objects import CRD, NAMESPACE, ObjectRef, annotations_of
+from reconciler.core.problems import Failure, Problem, did_you_mean, raise_any
+from reconciler.plan.desired import Desired
+from reconciler.plan.restart import restart_sources
+from reconciler.spec.references import parse_references
+
+_CONFIGURATION = frozenset(
+    "ClusterRole ConfigMap LimitRange NetworkPolicy PersistentVolume ResourceClaimTemplate ResourceQuota Role "
+    "ServiceAccount".split()  # noqa: SIM905
+)
+# A binding needs its role unless we may `bind`, and a token Secret needs its ServiceAccount.
+_AFTER_CONFIGURATION = frozenset(("ClusterRoleBinding", "RoleBinding", "Secret", "Service"))
+_INTERCEPTORS = ("admissionregistration.k8s.io", "apiregistration.k8s.io")
+_DEPENDS_ON = ("metadata", "annotations", marks.DEPENDS_ON)
+_MOST_TO_SUGGEST_FROM = 2000
+
+
+def stage_of(ref: ObjectRef) -> int:
+    if ref.group_kind in (NAMESPACE, CRD):
+        return 0
+    if ref.kind in _CONFIGURATION or ref.kind.endswith("Class"):
+        return 1
+    if ref.kind in _AFTER_CONFIGURATION:
+        return 2
+    return 4 if ref.group in _INTERCEPTORS else 3
+
+
+@dataclass(frozen=True)
+class Order:
+    levels: list[list[ObjectRef]]
+    """Nothing in a level needs anything in the same or a later one."""
+    needs: Mapping[ObjectRef, list[ObjectRef]]
+
+
+def defined_kinds(objects: Iterable[Desired]) -> dict[tuple[str, str], Desired]:
+    """The CRDs among `objects`, by the group and kind that each defines."""
+    crds = (each for each in objects if each.ref.group_kind == CRD)
+    return {(crd.manifest["spec"]["group"], crd.manifest["spec"]["names"]["kind"]): crd for crd in crds}
+
+
+def order(objects: Mapping[ObjectRef, Desired], specs: Iterable[str]) -> Order:
+    """`depends-on` may name an object, or one of the `specs` to mean all that it renders."""
+    stated = _stated_needs(objects, specs)
+    crds = defined_kinds(objects.values())
+    needs = {}
+    for ref in objects:
+        home, crd = ObjectRef(*NAMESPACE, "", ref.namespace), crds.get(ref.group_kind)
+        implied = [home, *([crd.ref] if crd else []), *restart_sources(objects[ref])]
+        needs[ref] = stated.get(ref, []) + [need for need in implied if need in objects]
+    try:
+        in_order = TopologicalSorter(needs).static_order() if stated else sorted(objects, key=stage_of)
+        ranks: dict[ObjectRef, tuple[int, int]] = {}
+        for ref in in_order:
+            ranks[ref] = max([(stage_of(ref), 0), *((ranks[need][0], ranks[need][1] + 1) for need in needs[ref])])
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        first = objects[next(ref for ref in cycle if ref in stated)]
+        raise Failure(first.document.problem(_DEPENDS_ON, f"a cycle: {' needs '.join(map(str, cycle))}")) from None
+    levels = defaultdict(list)
+    for ref in sorted(objects):
+        levels[ranks[ref]].append(ref)
+    return Order([levels[rank] for rank in sorted(levels)], needs)
+
+
+def _stated_needs(objects: Mapping[ObjectRef, Desired], specs: Iterable[str]) -> dict[ObjectRef, list[ObjectRef]]:
+    stating = [each for each in objects.values() if annotations_of(each.manifest).get(marks.DEPENDS_ON)]
+    if not stating:
+        return {}
+    meanings: dict[str, list[ObjectRef]] = {spec.casefold(): [] for spec in specs}
+    for ref, each in objects.items():
+        for name in (str(ref), *each.document.owners):
+            meanings.setdefault(name.casefold(), []).append(ref)
+    needs: dict[ObjectRef, list[ObjectRef]] = {}
+    problems: list[Problem] = []
+    for each in stating:
+        for reference in parse_references(annotations_of(each.manifest)[marks.DEPENDS_ON]):
+            key = next((key for key in reference.keys(each.ref.namespace) if key in meanings), None)
+            if key is None:
+                known = map(str, list(objects)[:_MOST_TO_SUGGEST_FROM] if len(problems) < 10 else ())
+                hint = did_you_mean(str(reference), known, "it must be committed here too")
+                problems.append(each.document.problem(_DEPENDS_ON, f"{reference} is not in this project", hint))
+            else:
+                needs.setdefault(each.ref, []).extend(meanings[key])
+    raise_any(problems)
+    return needs

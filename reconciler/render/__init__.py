@@ -1,0 +1,1 @@
+"""Templates in, documents out. The only importer of `jinja2`."""

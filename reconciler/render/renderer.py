@@ -1,0 +1,119 @@
+"""Renders built-in templates here, and a repository's own in a process that can be killed."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from multiprocessing import Pipe
+from typing import TYPE_CHECKING, Any
+
+from reconciler.core import limits
+from reconciler.core.problems import Failure, Location, Problem, failure
+from reconciler.spec.documents import Document, documents_in
+from reconciler.spec.yaml_reader import Text
+
+if TYPE_CHECKING:
+    from reconciler.render.environment import Environment
+
+_START_SECONDS = 60.0
+
+
+class Renderer:
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self._files = files
+        self._worker: _Worker | None = None
+        self._spent = 0.0
+        self._ran_away: dict[str, Failure] = {}
+
+    def own_template(self, kind: str) -> str | None:
+        """The repository's template for a kind, if it has one."""
+        stem = f"templates/{kind.lower()}"
+        return next((name for name in (f"{stem}.yaml.j2", f"{stem}.yml.j2") if name in self._files), None)
+
+    def render_file(self, file: str, variables: Mapping[str, Any]) -> list[Document]:
+        return documents_in(*self._in_worker("render", file, variables))
+
+    def render_kind(self, kind: str, variables: Mapping[str, Any]) -> list[Document]:
+        if own := self.own_template(kind):
+            return self.render_file(own, variables)
+        return documents_in(*self._builtins.render(f"builtin/{kind.lower()}.yaml.j2", variables))
+
+    def check_schema(self, kind: str, document: Document) -> list[Problem]:
+        """Runs in the worker too, since a schema's patterns can take any time."""
+        file = f"schemas/{kind.lower()}.json"
+        if file not in self._files:
+            return []
+        # The file's text is only needed to place a problem, and most documents have none.
+        bare = replace(document, text=Text(document.text.file, "{}"), number=0, prefix=())
+        problems: list[Problem] = self._in_worker("check", file, bare) and self._in_worker("check", file, document)
+        return problems
+
+    def rest(self) -> None:
+        """Ends the worker, and with it one round's allowance of time. It starts again when needed."""
+        self._spent = 0.0
+        self._ran_away.clear()
+        self._stop_worker()
+
+    def _stop_worker(self) -> None:
+        if self._worker:
+            self._worker.stop()
+            self._worker = None
+
+    @cached_property
+    def _builtins(self) -> "Environment":
+        from reconciler.render.environment import Environment
+
+        return Environment({})
+
+    def _in_worker(self, task: str, file: str, argument: Any) -> Any:
+        if file in self._ran_away:
+            raise self._ran_away[file]
+        if self._spent > limits.TEMPLATE_TOTAL_SECONDS:
+            raise failure(f"the templates together take more than {limits.TEMPLATE_TOTAL_SECONDS:g}s")
+        self._worker = self._worker or _Worker(self._files)
+        started = time.monotonic()
+        try:
+            answer = self._worker.ask((task, file, argument), limits.TEMPLATE_SECONDS)
+        except (EOFError, OSError):
+            self._stop_worker()
+            bounds = f"{limits.TEMPLATE_SECONDS:g}s or {limits.TEMPLATE_MEMORY // limits.MIB} MiB"
+            answer = self._ran_away[file] = failure(f"it takes more than {bounds}", Location(file))
+        self._spent += time.monotonic() - started
+        if isinstance(answer, Failure):
+            raise answer
+        return answer
+
+
+class _Worker:
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self._connection, theirs = Pipe()
+        with theirs:
+            # It gets no token from the environment, and -P keeps the repository off its import path.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "reconciler.render.worker", str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                env={key: value for key, value in os.environ.items() if key.startswith(("PYTHON", "LD_", "HOME"))}
+                | {"PYTHONHASHSEED": "0"},
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        try:
+            self.ask(dict(files), _START_SECONDS)
+        except (EOFError, OSError):
+            self.stop()
+            raise failure("the process that renders templates did not start") from None
+
+    def ask(self, request: object, seconds: float) -> Any:
+        self._connection.send(request)
+        if not self._connection.poll(seconds):
+            raise TimeoutError
+        return self._connection.recv()
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._connection.close()

@@ -1,0 +1,123 @@
+"""The JSON of results. Its fields are public: add to them, and never rename or remove one."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from reconciler.core.problems import Problem
+from reconciler.engine.outcome import Outcome
+from reconciler.engine.project import Project
+from reconciler.engine.status import Row
+from reconciler.kube.throttle import Traffic
+from reconciler.plan.change import Action, Change
+from reconciler.report.redact import Redactor
+
+Json = dict[str, Any]
+VERSION = 1
+
+
+def heading(project: Project | None) -> Json:
+    revision = project.snapshot.revision if project else None
+    return {
+        "version": VERSION,
+        "project": project.settings.name if project else None,
+        "target": project.target if project else None,
+        "revision": revision.commit if revision else None,
+        "dirty": bool(revision and revision.dirty),
+    }
+
+
+def remarks(warnings: Iterable[Problem], errors: Iterable[Problem], redactor: Redactor) -> Json:
+    """`problems` says the same as `errors`, in fields."""
+    errors = list(errors)
+    problems = [
+        {
+            "file": each.location and each.location.file,
+            "line": each.location and each.location.line,
+            "message": redactor.text(each.message),
+            "hint": redactor.text(each.hint),
+        }
+        for each in errors
+    ]
+    return {
+        "warnings": [redactor.text(str(each)) for each in warnings],
+        "errors": [redactor.text(str(each)) for each in errors],
+        "problems": problems,
+    }
+
+
+def failure_document(problems: Iterable[Problem], project: Project | None = None) -> Json:
+    """For a command that got no result. It has the shape of a plan, so one reader serves both."""
+    empty = {"summary": dict.fromkeys(map(str, Action), 0), "changes": []}
+    return heading(project) | empty | remarks((), problems, Redactor())
+
+
+def traffic_document(traffic: Traffic) -> Json:
+    return {"requests": traffic.requests, "throttled": traffic.throttled, "secondsWaited": round(traffic.waited, 2)}
+
+
+def outcome_document(outcome: Outcome) -> Json:
+    redactor = Redactor(outcome.secrets)
+    counts = Counter(change.action for change in outcome.changes) + Counter({Action.UNCHANGED: outcome.unchanged})
+    return {
+        **heading(outcome.project),
+        "level": outcome.level.value,
+        "refused": outcome.refused,
+        "summary": {action.value: counts[action] for action in Action},
+        "changes": [_change(change, redactor) for change in outcome.changes],
+        "notes": [{"spec": spec, "text": redactor.text(text)} for spec, text in outcome.notes],
+        "traffic": traffic_document(outcome.traffic),
+        **remarks(outcome.warnings, outcome.problems, redactor),
+    }
+
+
+def _change(change: Change, redactor: Redactor) -> Json:
+    ref = change.ref
+    return {
+        "action": change.action.value,
+        "apiVersion": change.api_version,
+        "kind": ref.kind,
+        "namespace": ref.namespace or None,
+        "name": ref.name,
+        "source": change.source,
+        "spec": change.spec or None,
+        "reason": redactor.text(change.reason),
+        "drift": change.drift,
+        "diff": [redactor.field(ref, each) for each in change.diff],
+    }
+
+
+def status_document(opening: Outcome, rows: Iterable[Row]) -> Json:
+    redactor = Redactor(opening.secrets)
+    return {
+        **heading(opening.project),
+        "specs": [_row(row, redactor) for row in rows],
+        **remarks(opening.warnings, opening.errors, redactor),
+    }
+
+
+def _row(row: Row, redactor: Redactor) -> Json:
+    return {
+        "kind": row.kind,
+        "namespace": row.namespace or None,
+        "name": row.name,
+        "source": row.source,
+        "synced": all(member.synced for member in row.objects),
+        "health": row.view.health.status.value,
+        "phase": row.view.phase or None,
+        "summary": redactor.text(row.view.health.message),
+        "details": dict(row.view.details),
+        "objects": [
+            {
+                "object": str(member.ref),
+                "synced": member.synced,
+                "health": member.health.status.value,
+                "message": redactor.text(member.health.message),
+            }
+            for member in row.objects
+        ],
+    }
+
+
+def identity_of(item: Json) -> str:
+    return "/".join(filter(None, (item["kind"], item["namespace"], item["name"])))

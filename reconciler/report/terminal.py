@@ -1,0 +1,96 @@
+"""Results for a person. Colour appears only on a terminal, and no line is wrapped or cut."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from typer import style
+
+from reconciler.report import wording
+from reconciler.report.document import Json, identity_of
+from reconciler.report.wording import printable
+
+_COLOURS = {
+    **dict.fromkeys(("+", "Ready", "Completed", "yes"), "green"),
+    **dict.fromkeys(("~", "Progressing", "Pending", "Partial", "Attaching", "no"), "yellow"),
+    **dict.fromkeys(("-", "!", "Failed", "Missing"), "red"),
+    **dict.fromkeys(("±", "?", "Unknown"), "magenta"),
+}
+_DIFF_LINES = 40
+
+
+def outcome_lines(document: Json, *, verbose: bool = False) -> Iterator[str]:
+    is_plan = document["level"] != "applied"
+    for change in document["changes"]:
+        sign = wording.SIGNS[change["action"]]
+        head = style(f"{sign} {change['action']} {printable(identity_of(change))}", fg=_COLOURS[sign], bold=True)
+        reason = "" if change["action"] == "failed" else f"  {printable(change['reason'])}"
+        yield f"{head}{reason}  {style(printable(change['source']), dim=True)}"
+        if verbose or change["action"] != "create":
+            yield from _diff(change, None if verbose else _DIFF_LINES)
+    changed = {change["spec"] for change in document["changes"]}
+    notes = wording.notes_for(document)
+    if document["changes"] and notes:
+        yield ""
+    for spec, texts in notes.items():
+        yield from (printable(f"{spec}: {text}") for text in texts if verbose or spec in changed or not text.startswith("covers"))
+    verb = "Plan for" if is_plan else "Refused to sync" if document["refused"] else "Synced"
+    yield "\n" * bool(document["changes"]) + style(f"{verb} {wording.title(document)}: {wording.counts(document)}.", bold=True)
+    facts = [wording.LEVELS[document["level"]]] if is_plan else []
+    facts += [wording.traffic(document)] if document["level"] != "offline" else []
+    yield style("; ".join(facts), dim=True)
+
+
+def _diff(change: Json, most: int | None) -> Iterator[str]:
+    lines = (line for field in change["diff"] for line in wording.diff_lines(field))
+    for line in islice(lines, most):
+        yield "    " + style(printable(line), fg=_COLOURS.get(line[0]))
+    if hidden := sum(1 for _ in lines):
+        yield style(f"    … {hidden:,} more lines; --verbose shows them", dim=True)
+
+
+def status_lines(document: Json, *, opened: bool) -> Iterator[str]:
+    yield from table(
+        [
+            {"spec": identity_of(row), "synced": row["synced"], "health": row["phase"] or row["health"], "summary": row["summary"]}
+            for row in document["specs"]
+        ]
+    )
+    for row in document["specs"] if opened else ():
+        for name, detail in {**row["details"], "objects": row["objects"]}.items():
+            if isinstance(detail, list) and detail:
+                yield ""
+                yield from table(detail)
+            elif not isinstance(detail, list | None):
+                yield printable(f"{name}: {_cell(detail)}")
+
+
+def table(rows: Sequence[Json]) -> Iterator[str]:
+    columns = list(rows[0]) if rows else []
+    cells = [[column.upper() for column in columns], *([printable(_cell(row[c])) for c in columns] for row in rows)]
+    widths = [max(len(line[index]) for line in cells) for index in range(len(columns))]
+    for number, line in enumerate(cells if rows else ()):
+        padded = (
+            style(cell, fg=_COLOURS.get(cell), bold=not number or None) + " " * (width - len(cell))
+            for cell, width in zip(line, widths, strict=True)
+        )
+        yield "  ".join(padded).rstrip()
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_cell(item)}" for key, item in value.items())
+    return ", ".join(map(_cell, value)) if isinstance(value, list) else "" if value is None else str(value)
+
+
+def remark_lines(document: Json) -> Iterator[str]:
+    """An error starts with its `file:line`, where editors and CI look for it."""
+    for warning in document["warnings"]:
+        yield style("warning: ", fg="yellow") + printable(warning)
+    for problem in document["problems"]:
+        place = f"{problem['file']}:{problem['line']}" if problem["file"] else "error"
+        yield style(f"{printable(place)}: ", fg="red", bold=True) + printable(problem["message"])
+        if problem["hint"]:
+            yield style(f"  hint: {printable(problem['hint'])}", dim=True)

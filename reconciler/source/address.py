@@ -1,0 +1,39 @@
+"""Git URLs, and the credentials that may stand in them."""
+
+import re
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+from reconciler.core.problems import failure
+
+_URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*)://(?:(?P<login>[^/]*)@)?(?P<rest>.*)", re.DOTALL)
+_SCP = re.compile(r"\w[\w.-]*@\w[\w.-]*:[^:].*")
+_SCHEMES = ("https", "http", "ssh", "git", "file")
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    """Without a password or token: safe to show, and to hand to git as an argument."""
+    login: tuple[str, str] | None = field(default=None, repr=False)
+
+
+def is_url(source: str) -> bool:
+    return bool(_URL.fullmatch(source) or _SCP.fullmatch(source))
+
+
+def parse_address(source: str) -> Address:
+    parts = _URL.fullmatch(source)
+    if not parts:
+        return Address(source)
+    scheme, login, rest = parts["scheme"].lower(), parts["login"], parts["rest"]
+    if scheme not in _SCHEMES:
+        raise failure(f"{scheme}:// is not a git URL", hint=f"use one of {', '.join(_SCHEMES)}")
+    if login is None and re.match(r"[^/\[]*:(?![0-9]*(/|$))|[^/]*:.*@", rest) and scheme != "file":
+        raise failure("the URL's host or password is malformed", hint="write a / in a password as %2F")
+    if not login:
+        return Address(f"{scheme}://{rest}")
+    user, _, password = login.partition(":")
+    if scheme == "ssh":
+        return Address(f"ssh://{user}@{rest}")
+    return Address(f"{scheme}://{rest}", (unquote(user), unquote(password)))

@@ -1,0 +1,31 @@
+"""A working tree."""
+
+import stat
+from pathlib import Path
+
+from reconciler.source.snapshot import Node
+
+
+class FolderTree:
+    def __init__(self, top: Path) -> None:
+        self._top = top
+
+    def node(self, path: str) -> Node | None:
+        try:
+            status = (self._top / path).lstat()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if stat.S_ISREG(status.st_mode):
+            return Node("file", status.st_size)
+        if stat.S_ISDIR(status.st_mode):
+            return Node("folder")
+        return Node("link" if stat.S_ISLNK(status.st_mode) else "other")
+
+    def names(self, path: str) -> list[str]:
+        return [child.name for child in (self._top / path).iterdir()]
+
+    def read(self, path: str) -> bytes:
+        return (self._top / path).read_bytes()
+
+    def link_target(self, path: str) -> str:
+        return (self._top / path).readlink().as_posix()

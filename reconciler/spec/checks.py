@@ -1,0 +1,164 @@
+"""Mistakes in a document that show without a cluster."""
+
+import base64
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from reconciler.core import marks
+from reconciler.core.names import is_dns_label
+from reconciler.core.objects import CONFIG_MAP, CRD, SECRET, Path, dig, group_of
+from reconciler.core.problems import Problem, did_you_mean
+from reconciler.spec.builtin_kinds import IS_NAMESPACED, POD_TEMPLATE_PATHS, ROLLING
+from reconciler.spec.documents import Document
+from reconciler.spec.model import QUOTE_IT, describe
+from reconciler.spec.references import parse_references
+
+_Fault = tuple[Path, str, str]
+_API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*")
+_KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
+_NAME = re.compile(r"(?!\.\.?$)[^/%\x00-\x1f]+")
+_KINDS_BY_FOLDED = {(group, kind.casefold()): kind for group, kind in IS_NAMESPACED}
+_CRD_FIELDS: tuple[Path, ...] = (("group",), ("scope",), ("names", "kind"), ("names", "plural"), ("versions", 0, "name"))
+
+
+def check_document(document: Document) -> list[Problem]:
+    """A document without problems has an identity, and metadata of the right shape."""
+    body = document.body
+    faults = list(_identity_faults(body)) or [*_metadata_faults(body), *_content_faults(body)]
+    return [document.problem(*fault) for fault in faults]
+
+
+def _identity_faults(body: Any) -> Iterator[_Fault]:
+    if not isinstance(body, dict):
+        yield (), f"a document must be a map, not {describe(body)}", "start it with apiVersion and kind"
+    elif dig(body, "sops", "mac"):
+        yield (), "this file is encrypted with SOPS", "decrypt it before syncing, or exclude it"
+    elif body.get("kind") == "Kustomization" and "kustomize.config" in str(body.get("apiVersion")):
+        yield (), "Kustomize is not run", "commit the output of `kustomize build`, or exclude this file"
+    else:
+        yield from _required(body, ("apiVersion",), _API_VERSION, "write it in lower case, such as apps/v1")
+        yield from _required(body, ("kind",), _KIND, "write one word, such as Deployment")
+        yield from _required(body, ("metadata", "name"), _NAME, "it cannot hold / or %")
+
+
+def _required(body: dict[str, Any], path: Path, form: re.Pattern[str], advice: str) -> Iterator[_Fault]:
+    value = dig(body, *path)
+    if value is None or value == "":
+        if dig(body, "metadata", "generateName") and "name" in path:
+            yield path, "is required", "generateName gives no identity to compare with"
+        else:
+            lookalike = [key for key in body if key != path[0] and key.casefold() == str(path[0]).casefold()]
+            yield path, "is required", f"write {lookalike[0]} as {path[0]}" if lookalike else ""
+    elif not isinstance(value, str):
+        yield _not_text(path, value)
+    elif not form.fullmatch(value):
+        yield path, "is not valid", advice
+
+
+def _metadata_faults(body: dict[str, Any]) -> Iterator[_Fault]:
+    metadata = body["metadata"]
+    namespace = metadata.get("namespace")
+    if not isinstance(namespace, str | None):
+        yield _not_text(("metadata", "namespace"), namespace)
+    elif namespace and not is_dns_label(namespace):
+        yield ("metadata", "namespace"), "is not a valid name", "use lower-case letters, digits and dashes"
+    yield from _text_map_faults(body, ("metadata", "labels"))
+    yield from _text_map_faults(body, ("metadata", "annotations"))
+    if dig(metadata, "labels", marks.PART_OF):
+        yield ("metadata", "labels", marks.PART_OF), "is set by whoever syncs the object", "remove it"
+    for key in marks.USER_ANNOTATIONS:
+        if dig(metadata, "labels", key) is not None:
+            yield ("metadata", "labels", key), "has no effect as a label", "move it to metadata.annotations"
+    annotations = metadata.get("annotations")
+    for key, value in annotations.items() if isinstance(annotations, dict) else ():
+        if key.casefold().startswith(f"{marks.API_GROUP}/") and isinstance(value, str):
+            yield from _annotation_faults(key, value)
+
+
+def _annotation_faults(key: str, value: str) -> Iterator[_Fault]:
+    path = ("metadata", "annotations", key)
+    if key in (marks.PRUNE, marks.REPLACE):
+        if value.casefold() not in ("true", "false"):
+            yield path, 'must be "true" or "false"', ""
+    elif key in (marks.DEPENDS_ON, marks.RESTART_ON):
+        try:
+            references = parse_references(value)
+        except ValueError as error:
+            yield path, str(error), "separate several with commas"
+        else:
+            kinds = {reference.kind.casefold() for reference in references}
+            if key == marks.RESTART_ON and kinds - {"configmap", "secret"}:
+                yield path, "can only name ConfigMaps and Secrets", ""
+    else:
+        yield path, "unknown annotation", did_you_mean(key, marks.USER_ANNOTATIONS)
+
+
+def _content_faults(body: dict[str, Any]) -> Iterator[_Fault]:
+    group, kind = group_kind = group_of(body["apiVersion"]), body["kind"]
+    proper = _KINDS_BY_FOLDED.get((group, kind.casefold()), kind)
+    if dig(body, "metadata", "annotations", marks.RESTART_ON) and group != marks.API_GROUP and group_kind not in ROLLING:
+        yield ("metadata", "annotations", marks.RESTART_ON), f"a {kind} has no pods to roll", "put it on the workload"
+    if proper != kind:
+        yield ("kind",), "has the wrong letter case", f"did you mean {proper}?"
+    elif group_kind == CONFIG_MAP:
+        yield from _text_map_faults(body, ("data",))
+    elif group_kind == SECRET:
+        yield from _text_map_faults(body, ("stringData",))
+        yield from list(_text_map_faults(body, ("data",))) or _base64_faults(body)
+    elif group_kind == CRD:
+        for path in _CRD_FIELDS:
+            yield from _required(body, ("spec", *path), _NAME, "")
+    elif group_kind in POD_TEMPLATE_PATHS:
+        template = POD_TEMPLATE_PATHS[group_kind]
+        for field in ("labels", "annotations") if template else ():
+            yield from _text_map_faults(body, (*template, "metadata", field))
+        for field in ("containers", "initContainers"):
+            for path, _ in _items(body, (*template, "spec", field)):
+                yield from _container_faults(body, path)
+
+
+def _container_faults(body: dict[str, Any], at: Path) -> Iterator[_Fault]:
+    for field in ("command", "args"):
+        yield from (_not_text(p, word) for p, word in _items(body, (*at, field)) if not isinstance(word, str))
+    seen = set()
+    for path, variable in _items(body, (*at, "env")):
+        name, value = str(dig(variable, "name")), dig(variable, "value", default="")
+        if not isinstance(value, str):
+            yield _not_text((*path, "value"), value)
+        if name in seen:
+            yield path, f"the variable {name} is set twice", "server-side apply refuses that; remove one"
+        seen.add(name)
+    for path, port in _items(body, (*at, "ports")):
+        name = f"{dig(port, 'containerPort')}/{dig(port, 'protocol', default='TCP')}"
+        if name in seen:
+            yield path, f"the port {name} is listed twice", "server-side apply refuses that; remove one"
+        seen.add(name)
+
+
+def _base64_faults(body: dict[str, Any]) -> Iterator[_Fault]:
+    for key, value in (body.get("data") or {}).items():
+        try:
+            base64.b64decode("".join((value or "").splitlines()), validate=True)
+        except ValueError:
+            yield ("data", key), "is not base64", "put plain text under stringData"
+
+
+def _items(body: dict[str, Any], path: Path) -> Iterator[tuple[Path, Any]]:
+    items = dig(body, *path)
+    for index, item in enumerate(items if isinstance(items, list) else ()):
+        yield (*path, index), item
+
+
+def _text_map_faults(body: dict[str, Any], path: Path) -> Iterator[_Fault]:
+    entries = dig(body, *path, default={})
+    if not isinstance(entries, dict):
+        yield path, f"must be a map, not {describe(entries)}", ""
+        return
+    for key, value in entries.items():
+        if not isinstance(value, str | None):
+            yield _not_text((*path, key), value)
+
+
+def _not_text(path: Path, value: Any) -> _Fault:
+    return path, f"must be text, not {describe(value)}", QUOTE_IT

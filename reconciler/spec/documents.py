@@ -1,0 +1,51 @@
+"""A document of a repository, and the way back to the line of anything in it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from reconciler.core.objects import Path, dig, format_path
+from reconciler.core.problems import Location, Problem
+from reconciler.spec.yaml_reader import Parsed, Text
+
+
+@dataclass(frozen=True, eq=False)
+class Document:
+    body: Any
+    location: Location
+    text: Text
+    number: int
+    prefix: Path = ()
+    """Where it stands inside a List."""
+    owners: tuple[str, ...] = ()
+    """The specs whose templates emitted it, outermost first. `location` is then the outermost's."""
+
+    def problem(self, path: Path, message: str, hint: str = "") -> Problem:
+        written = self.text.locate(self.number, self.prefix + path)
+        what = f"{format_path(path)}: {message}" if path else message
+        if self.owners:
+            return Problem(f"{self.owners[-1]}, rendered by {written}: {what}", self.location, hint)
+        return Problem(what, written, hint)
+
+
+def documents_in(text: Text, parsed: Iterable[Parsed]) -> list[Document]:
+    """With List kinds replaced by their items."""
+    return [
+        item for each in parsed for item in _flatten(Document(each.value, each.location, text, each.number))
+    ]
+
+
+def _flatten(document: Document) -> Iterator[Document]:
+    body = document.body
+    kind = dig(body, "kind")
+    if not (isinstance(kind, str) and kind.endswith("List") and isinstance(body.get("items", 0), list | None)):
+        yield document
+        return
+    for index, item in enumerate(body["items"] or ()):
+        if item is None:
+            continue
+        if kind != "List" and isinstance(item, dict):
+            item = {"apiVersion": body.get("apiVersion"), "kind": kind.removesuffix("List")} | item
+        prefix = (*document.prefix, "items", index)
+        location = document.text.locate(document.number, prefix)
+        yield from _flatten(replace(document, body=item, location=location, prefix=prefix))

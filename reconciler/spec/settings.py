@@ -1,0 +1,117 @@
+"""reconciler.yaml, and the settings that hold for one target."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from reconciler.core.problems import Location, did_you_mean, failure
+from reconciler.spec.documents import Document
+from reconciler.spec.model import DnsLabel, Model, Word, parse
+from reconciler.spec.yaml_reader import decode, read_documents
+
+SETTINGS_FILE = "reconciler.yaml"
+
+
+class Prune(Model):
+    limit: int = Field(25, ge=0)
+    """Most deletions that one change in git may cause."""
+    protect: list[Word] = ["Namespace", "CustomResourceDefinition", "PersistentVolumeClaim", "PersistentVolume"]
+    """Kinds that are never deleted or replaced."""
+    approve: Word | None = None
+    """Permits exactly the deletions whose digest a refused plan printed."""
+
+    def protects(self, kind: str) -> bool:
+        return any(kind.casefold() == name.casefold() for name in self.protect)
+
+
+class Ignore(Model):
+    kind: Word
+    name: Word | None = None
+    """Left out: every object of the kind."""
+    namespace: DnsLabel | None = None
+    paths: list[str] = Field(min_length=1)
+    """JSON pointers; * stands for every key or item."""
+
+    @field_validator("paths")
+    @classmethod
+    def _are_pointers(cls, paths: list[str]) -> list[str]:
+        for path in paths:
+            if not path.startswith("/") or path.endswith("/"):
+                raise ValueError("must be JSON pointers; write /spec/replicas, and ~1 for a / inside a key")
+            if path in ("/*", "/apiVersion", "/kind", "/metadata", "/metadata/name", "/metadata/namespace"):
+                raise ValueError(f"{path} identifies the object, so it cannot be ignored")
+        return paths
+
+
+class MovedFrom(Model):
+    name: DnsLabel | None = None
+    target: str | None = None
+    """The old target; "" if there was none."""
+    state_namespace: DnsLabel | None = None
+
+
+class Target(Model):
+    namespace: DnsLabel = "default"
+    """For namespaced objects that name none."""
+    state_namespace: DnsLabel = "reconciler-system"
+    """Holds the inventory and the Lease; created when missing."""
+    context: str | None = None
+    """The kubeconfig context; ignored inside a cluster."""
+    vars: dict[str, Any] = {}
+    """Seen by templates as `vars`."""
+    image: Word | None = None
+    """This tool's image, for `install` and scheduled GC."""
+    exclude: list[str] = []
+    """Files under specs/ to leave out, in .gitignore's syntax."""
+    prune: Prune = Field(default_factory=lambda: Prune.model_validate({}))
+    ignore: list[Ignore] = []
+    """Fields left to someone else, in the diff and in the apply."""
+    moved_from: MovedFrom | None = None
+    """Takes over the state of that project, keeping every UID."""
+
+
+class Settings(Target):
+    name: DnsLabel | None = None
+    """The identity of the inventory; needed by every command that reaches a cluster."""
+    targets: dict[DnsLabel, Target] = {}
+    """Each has its own inventory, and may override any setting but `name`."""
+
+    def for_target(self, target: str | None) -> "Settings":
+        if target is None:
+            return self
+        if target not in self.targets:
+            known = f"it has {', '.join(self.targets)}" if self.targets else "it has none; drop --target"
+            raise failure(
+                f"there is no target {target}", Location(SETTINGS_FILE), did_you_mean(target, self.targets, known)
+            )
+        chosen = self.targets[target]
+        overrides = {field: getattr(chosen, field) for field in chosen.model_fields_set}
+        prune = self.prune.model_copy(update=chosen.prune.model_dump(exclude_unset=True))
+        return self.model_copy(update=overrides | {"vars": _overlay(self.vars, chosen.vars), "prune": prune})
+
+    def included(self, files: Iterable[str]) -> list[str]:
+        if not self.exclude:
+            return list(files)
+        from pathspec import GitIgnoreSpec
+
+        patterns = GitIgnoreSpec.from_lines(line.removeprefix("specs/") for line in self.exclude)
+        return [file for file in files if not patterns.match_file(file.removeprefix("specs/"))]
+
+
+def _overlay(base: Any, over: Any) -> Any:
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {key: _overlay(base.get(key), value) for key, value in over.items()}
+    return over
+
+
+def read_settings(files: Mapping[str, bytes]) -> Settings:
+    if "reconciler.yml" in files:
+        raise failure("the settings are not read from here", Location("reconciler.yml"), f"name it {SETTINGS_FILE}")
+    text = decode(SETTINGS_FILE, files.get(SETTINGS_FILE, b""))
+    documents = read_documents(text, literal_keys=True)
+    if len(documents) > 1:
+        raise failure("the settings must be one document", documents[1].location, "remove the ---")
+    if not documents:
+        return Settings.model_validate({})
+    return parse(Settings, Document(documents[0].value, documents[0].location, text, documents[0].number))

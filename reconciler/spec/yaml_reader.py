@@ -1,0 +1,231 @@
+"""YAML to plain data, built straight from the C parser's events. No message quotes a value."""
+
+import base64
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ruamel.yaml import events
+from ruamel.yaml.cyaml import CParser
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from reconciler.core import limits
+from reconciler.core.objects import Path, clone
+from reconciler.core.problems import Failure, Location, failure
+from reconciler.spec.scalars import as_text, resolve_plain
+
+HOLE = "\ue000"
+Fill = Callable[[str, bool], Any]
+"""Gives the value of a scalar that holds a HOLE; the flag says whether it is unquoted."""
+
+_TAG = "tag:yaml.org,2002:"
+_ESCAPED_PAIR = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+
+
+@dataclass(frozen=True, eq=False)
+class Text:
+    """YAML, and where each of its lines was written."""
+
+    file: str
+    content: str
+    origins: tuple[Location, ...] = ()
+
+    def location(self, line_index: int) -> Location:
+        if self.origins:
+            return self.origins[min(line_index, len(self.origins) - 1)]
+        return Location(self.file, line_index + 1)
+
+    def locate(self, document: int, path: Path) -> Location:
+        """The line of `path`, or of its nearest written parent. This parses again: it is for errors."""
+        lines = _lines_of(self)[document]
+        while path not in lines:
+            path = path[:-1]
+        return self.location(lines[path])
+
+
+class Parsed(NamedTuple):
+    value: Any
+    number: int
+    location: Location
+
+
+def decode(file: str, content: bytes) -> Text:
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise failure("this is not UTF-8 text", Location(file, line), "save the file as UTF-8") from None
+    if file.lower().endswith(".json"):
+        # JSON's one construct that YAML lacks.
+        text = _ESCAPED_PAIR.sub(lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], text)
+    return Text(file, text)
+
+
+def read_documents(text: Text, fill: Fill | None = None, *, literal_keys: bool = False) -> list[Parsed]:
+    """The documents that are not empty. Without `literal_keys`, the key `on` is "true", as for kubectl."""
+    try:
+        return _Builder(text, fill, literal_keys).documents()
+    except MarkedYAMLError as error:
+        raise _syntax_error(text, error) from None
+    except (YAMLError, UnicodeError):
+        found = _UNPRINTABLE.search(text.content)
+        line = text.content.count("\n", 0, found.start()) if found else 0
+        raise failure("a control character cannot stand in YAML", text.location(line), "remove it") from None
+
+
+class _Builder:
+    def __init__(self, text: Text, fill: Fill | None, literal_keys: bool) -> None:
+        self._text, self._fill, self._literal_keys = text, fill, literal_keys
+        self._next = CParser(text.content).get_event
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._alias_budget = limits.ALIAS_VALUES + len(text.content)
+
+    def documents(self) -> list[Parsed]:
+        found = []
+        number = 0
+        while (event := self._next()) is not None:
+            if type(event) is events.DocumentStartEvent:
+                first = self._next()
+                if (value := self._value(first, 0)) is not None:
+                    found.append(Parsed(value, number, self._text.location(first.start_mark.line)))
+                number += 1
+                if len(found) > limits.OBJECTS:
+                    raise self._error(first, f"more than {limits.OBJECTS:,} documents", "split the project")
+        return found
+
+    def _value(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if kind is events.ScalarEvent:
+            value = self._scalar(event)
+        elif kind is events.AliasEvent:
+            return self._copy_of(event, depth)
+        elif depth >= limits.NESTING:
+            raise self._error(event, f"nested more than {limits.NESTING} deep")
+        elif kind is events.MappingStartEvent:
+            value = self._mapping(depth + 1)
+        else:
+            value = []
+            while type(item := self._next()) is not events.SequenceEndEvent:
+                value.append(self._value(item, depth + 1))
+        if event.anchor:
+            self._anchors[event.anchor] = (value, *measure(value))
+        return value
+
+    def _scalar(self, event: Any) -> Any:
+        text = event.value
+        try:
+            if self._fill and HOLE in text:
+                return self._fill(text, event.implicit[0])
+            if event.implicit[0]:
+                return resolve_plain(text)
+            if event.implicit[1] or event.tag in (f"{_TAG}str", f"{_TAG}timestamp"):
+                return text
+            if event.tag == f"{_TAG}binary":
+                return base64.b64decode(text).decode(errors="replace")
+            if event.tag in (f"{_TAG}int", f"{_TAG}float", f"{_TAG}bool", f"{_TAG}null"):
+                return resolve_plain(text)
+        except ValueError as error:
+            raise self._error(event, str(error)) from None
+        raise self._error(event, "Kubernetes knows no such YAML tag", "quote a value that starts with !")
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        merged: set[str] = set()
+        while type(event := self._next()) is not events.MappingEndEvent:
+            key = self._value(event, depth)
+            if type(key) is not str:
+                key = self._key_text(key, event)
+            elif key == "<<" and getattr(event, "implicit", (False,))[0]:
+                incoming = self._merge(event, depth)
+                merged |= incoming.keys() - mapping.keys()
+                mapping.update(incoming)
+                continue
+            if key in mapping:
+                if key not in merged:
+                    raise self._error(event, f"the key {key[:80]} stands twice in one map", "remove one")
+                merged.remove(key)
+            mapping[key] = self._value(self._next(), depth)
+        return mapping
+
+    def _key_text(self, key: Any, event: Any) -> str:
+        if key is None or isinstance(key, dict | list):
+            hint = "quote a value that starts with {{, or name the file *.yaml.j2 to have it rendered"
+            raise self._error(event, "a key must be text", hint)
+        if self._literal_keys and type(event) is events.ScalarEvent:
+            return str(event.value)
+        return as_text(key) if isinstance(key, bool | str) else json.dumps(key)
+
+    def _merge(self, event: Any, depth: int) -> dict[str, Any]:
+        value = self._value(self._next(), depth)
+        maps = value if isinstance(value, list) else [value]
+        if not all(isinstance(each, dict) for each in maps):
+            raise self._error(event, "<< takes a map or a list of maps")
+        return {key: item for each in reversed(maps) for key, item in each.items()}
+
+    def _copy_of(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self._anchors:
+            raise self._error(event, "the alias has no anchor before it", "quote a value that starts with *")
+        value, size, height = self._anchors[event.anchor]
+        self._alias_budget -= size
+        if self._alias_budget < 0 or depth + height > limits.NESTING:
+            raise self._error(event, "aliases expand to too much", "use a template to repeat things")
+        return clone(value)
+
+    def _error(self, event: Any, message: str, hint: str = "") -> Failure:
+        return failure(message, self._text.location(event.start_mark.line), hint)
+
+
+def measure(value: Any) -> tuple[int, int]:
+    """How many values this is (long text counts for several), and how deep they nest."""
+    if isinstance(value, dict | list):
+        parts = [measure(item) for item in ([*value, *value.values()] if isinstance(value, dict) else value)]
+        return 1 + sum(size for size, _ in parts), 1 + max((height for _, height in parts), default=0)
+    return 1 + (len(value) // 32 if isinstance(value, str) else 0), 0
+
+
+def _syntax_error(text: Text, error: MarkedYAMLError) -> Failure:
+    lines = text.content.splitlines() or [""]
+    unclosed = error.context_mark and ("quoted" in error.context or "end of stream" in error.problem)
+    mark = error.context_mark if unclosed else error.problem_mark
+    index = min(mark.line if mark else 0, len(lines) - 1)
+    line = lines[index]
+    if "\t" in line[: len(line) - len(line.lstrip()) + 2]:
+        return failure("a tab cannot indent YAML", text.location(index), "indent with spaces")
+    if any(each.startswith(("<<<<<<<", ">>>>>>>")) for each in lines):
+        hint = "the file holds an unresolved merge conflict"
+    elif "{{" in line or "{%" in line:
+        hint = "only files named *.yaml.j2 go through Jinja"
+    elif "\xa0" in line:
+        hint = "the line holds a no-break space; retype its spaces"
+    else:
+        hint = "check the indentation, and quote text that holds ': ' or ' #'"
+    return failure(f"not valid YAML: {error.problem}", text.location(index), hint)
+
+
+@lru_cache(maxsize=2)
+def _lines_of(text: Text) -> list[dict[Path, int]]:
+    next_event = CParser(text.content).get_event
+    documents: list[dict[Path, int]] = []
+
+    def walk(event: Any, path: Path) -> None:
+        documents[-1].setdefault(path, event.start_mark.line)
+        if type(event) is events.MappingStartEvent:
+            while type(key := next_event()) is not events.MappingEndEvent:
+                inner = (*path, getattr(key, "value", ""))
+                walk(key, inner)
+                walk(next_event(), inner)
+        elif type(event) is events.SequenceStartEvent:
+            index = 0
+            while type(item := next_event()) is not events.SequenceEndEvent:
+                walk(item, (*path, index))
+                index += 1
+
+    while (event := next_event()) is not None:
+        if type(event) is events.DocumentStartEvent:
+            documents.append({})
+            walk(next_event(), ())
+    return documents
