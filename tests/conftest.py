@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 from reconciler.sandbox import Sandbox, binaries
 from tests.support.cluster import Cluster
 from tests.support.proxy import FaultProxy
+from tests.support.repo import Repo
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -81,6 +82,20 @@ def namespace(cluster: Cluster) -> Iterator[str]:
     cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
     yield name
     cluster.delete("Namespace", name)
+
+
+@pytest.fixture
+def offline(tmp_path: Path) -> Repo:
+    """A project that has no cluster to reach."""
+    return Repo(tmp_path / "offline", "shop")
+
+
+@pytest.fixture
+def repo(tmp_path: Path, sandbox: Sandbox, namespace: str) -> Repo:
+    """A project named after the test's namespace, which holds its objects and its state."""
+    return Repo(
+        tmp_path / "repo", namespace, sandbox.user_kubeconfig, namespace=namespace, stateNamespace=namespace
+    )
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-DEFAULT_BATCH_SIZE = 250
-DEFAULT_TIMEOUT = 300.0
+from reconciler.core import defaults
+from reconciler.core.text import parse_duration
 
 
 class Progress:
@@ -20,9 +20,9 @@ class Progress:
 @dataclass(frozen=True)
 class Control:
     wait: bool = False
-    timeout: float = DEFAULT_TIMEOUT
+    timeout: float = parse_duration(defaults.TIMEOUT)
     """For each wait: the Lease, a batch's health, a replaced object's end."""
-    batch_size: int = DEFAULT_BATCH_SIZE
+    batch_size: int = defaults.BATCH_SIZE
     prune: bool = True
     allow_mass_delete: bool = False
     progress: Progress = Progress()  # noqa: RUF009 (stateless)

@@ -39,7 +39,9 @@ def prune(
         failed = False
         unstopped = takewhile(lambda _: not control.stopping(), stage)
         for pruned in side_by_side(client, lambda step: _prune_one(reader, applysets, *step), unstopped):
-            failed |= not pruned.forget and pruned.change is not None and pruned.change.action is Action.FAILED
+            failed |= (
+                not pruned.forget and pruned.change is not None and pruned.change.action is Action.FAILED
+            )
             client.throttle.backlog -= 1
             control.progress.advance()
             yield pruned
@@ -66,7 +68,9 @@ def _prune_one(reader: Reader, applysets: tuple[str, ...], leftover: Leftover, f
         reason = "it keeps changing"
     except ApiError as error:
         reason = error.problems[0].message
-    return Pruned(ref, recorded_change(Action.FAILED, ref, leftover.entry, f"cannot be pruned: {reason}"), False)
+    return Pruned(
+        ref, recorded_change(Action.FAILED, ref, leftover.entry, f"cannot be pruned: {reason}"), False
+    )
 
 
 def _carry_out(reader: Reader, leftover: Leftover, fate: Fate) -> Pruned:

@@ -17,7 +17,7 @@ from reconciler.spec.settings import Prune
 _IMMUTABLE = re.compile(
     r"(?:field is immutable|is immutable)(?: when `immutable` is set| after creation.*| for .*)?$"
     r"|: (?:may not change once set|cannot change roleRef|may not be changed in an update\.?)$"
-    r"|^Forbidden: (?:updates to .* forbidden|pod updates may not change|spec is immutable|spec\..* is immutable)",
+    r"|^Forbidden: (?:updates to .* forbidden|pod updates may not change|spec(?:\..*)? is immutable)",
     re.DOTALL,
 )
 _CONFLICT_ATTEMPTS = 5
@@ -89,7 +89,9 @@ class Rehearsal:
 
     def _will_pass_in_time(self, candidate: Candidate, error: ApiError) -> bool:
         if error.status in (403, 404):
-            mentioned = set(re.findall(r"[\w.:-]*\w", error.raw_message.partition("is forbidden")[2] or error.raw_message))
+            mentioned = set(
+                re.findall(r"[\w.:-]*\w", error.raw_message.partition("is forbidden")[2] or error.raw_message)
+            )
             return bool(mentioned & self._arriving)
         if candidate.live is None or is_immutable_change(error):
             return False
@@ -101,13 +103,17 @@ class Rehearsal:
     def _replacement(self, candidate: Candidate) -> Change:
         if self._prune.protects(candidate.ref.kind):
             reason = f"{NOT_REPLACED}an immutable field changed, but the kind is protected"
-            return candidate.failed(reason, f"take {candidate.ref.kind} out of prune.protect to lose the old one")
+            return candidate.failed(
+                reason, f"take {candidate.ref.kind} out of prune.protect to lose the old one"
+            )
         try:
             self._client.create(candidate.resource, candidate.body(None), dry_run=True)
         except ApiError as error:
             # The server validates first, so "it exists already" means that nothing else is wrong.
             if error.reason != "AlreadyExists":
-                return candidate.failed(f"{NOT_REPLACED}its replacement is refused: {error.problems[0].message}")
+                return candidate.failed(
+                    f"{NOT_REPLACED}its replacement is refused: {error.problems[0].message}"
+                )
         guess = candidate.guess()
         reason = "; ".join(filter(None, (guess.reason, "an immutable field differs")))
         return replace(guess, action=Action.REPLACE, reason=reason)

@@ -44,11 +44,14 @@ class Rollout:
         self._left = sum(not candidate.is_settled for candidate in candidates.values())
         control.progress.begin("applying", self._left)
         for level in order.levels:
-            due, settled = [], []
+            due: list[Candidate] = []
+            settled: list[Candidate] = []
             for candidate in (restamp(candidates[ref]) for ref in level if ref in candidates):
                 cause = next(filter(self._has_failed, order.needs[candidate.ref]), None)
                 if cause and not candidate.is_settled:
-                    self._changes[candidate.ref] = candidate.failed(f"not applied: it needs {cause}, which failed")
+                    self._changes[candidate.ref] = candidate.failed(
+                        f"not applied: it needs {cause}, which failed"
+                    )
                 elif cause:
                     self._blocked.add(candidate.ref)
                 else:

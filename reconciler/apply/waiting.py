@@ -26,17 +26,29 @@ def await_health(
     started = time.monotonic()
     notice_at, pause = started + _QUIET_START, _FIRST_PAUSE
     healths = {candidate: health_of(live) for candidate, live in watched.items()}
-    failures = {}
+    failures: dict[Candidate, str] = {}
     while True:
-        failures |= {each: f"failed: {health.message}" for each, health in healths.items() if health.status is Status.FAILED}
-        pending = {each: health for each, health in healths.items() if health.status not in (Status.READY, Status.FAILED)}
+        failures |= {
+            each: f"failed: {health.message}"
+            for each, health in healths.items()
+            if health.status is Status.FAILED
+        }
+        pending = {
+            each: health
+            for each, health in healths.items()
+            if health.status not in (Status.READY, Status.FAILED)
+        }
         now = time.monotonic()
         if not pending or now - started > control.timeout or control.stopping() or control.impatient():
             waited = format_duration(now - started)
-            return failures | {each: f"not healthy after {waited}: {health.message}" for each, health in pending.items()}
+            return failures | {
+                each: f"not healthy after {waited}: {health.message}" for each, health in pending.items()
+            }
         if now >= notice_at:
             notice_at = now + _NOTICE_INTERVAL
-            log.info("waiting for %s", some(f"{each.ref} ({health.message})" for each, health in pending.items()))
+            log.info(
+                "waiting for %s", some(f"{each.ref} ({health.message})" for each, health in pending.items())
+            )
         time.sleep(pause)
         pause = min(pause * 1.5, _LONGEST_PAUSE)
         wanted: dict[Resource, list[ObjectRef]] = defaultdict(list)

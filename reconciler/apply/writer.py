@@ -52,7 +52,9 @@ class Writer:
         live = seen
         for _ in range(_ATTEMPTS):
             try:
-                answer = self._client.apply(candidate.resource, candidate.body(self._take_over(candidate, live)))
+                answer = self._client.apply(
+                    candidate.resource, candidate.body(self._take_over(candidate, live))
+                )
                 return Written(candidate, candidate.updated(candidate.difference(seen, answer)), answer)
             except ApiError as error:
                 if error.status not in (404, 409) and "metadata.uid" not in error.raw_message:
@@ -69,7 +71,10 @@ class Writer:
         ownership = candidate.ownership(live)
         if not ownership.takeable:
             return live
-        metadata = {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": ownership.after_takeover()}
+        metadata = {
+            "resourceVersion": live["metadata"]["resourceVersion"],
+            "managedFields": ownership.after_takeover(),
+        }
         return self._client.patch(candidate.resource, live, {"metadata": metadata})
 
     def _replace(self, candidate: Candidate, old: Manifest, replacement: Change) -> Written:
@@ -77,7 +82,9 @@ class Writer:
         lingering = self._client.delete(candidate.resource, old)
         while lingering and lingering["metadata"]["uid"] == old["metadata"]["uid"]:
             if time.monotonic() > deadline or self._control.stopping():
-                return Written(candidate, candidate.failed("the old one is still terminating", "sync again later"))
+                return Written(
+                    candidate, candidate.failed("the old one is still terminating", "sync again later")
+                )
             time.sleep(_PAUSE)
             lingering = self._current(candidate)
         return Written(candidate, replacement, self._create(candidate))

@@ -1,1 +1,74 @@
-def main(): ...
+"""The command line: parsing and printing only. A command imports what it needs when it runs."""
+
+import os
+import sys
+import traceback
+
+import typer
+
+from reconciler import __version__
+from reconciler.cli import demo, destroy, init, plan, render, sandbox, schema, status, sync, validate
+
+app = typer.Typer(
+    name="reconciler",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (
+    init.init,
+    validate.validate,
+    render.render,
+    plan.plan,
+    sync.sync,
+    status.status,
+    destroy.destroy,
+    schema.schema,
+    demo.demo,
+):
+    app.command(short_help=(command.__doc__ or "").partition(".")[0] + ".")(command)
+app.add_typer(sandbox.app, name="sandbox")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"reconciler {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: bool = typer.Option(
+        False, "--version", is_eager=True, callback=_print_version, help="Print the version."
+    ),
+) -> None:
+    """Keep a Kubernetes cluster in step with a git repository of specs and manifests.
+
+    \b
+    Examples:
+      reconciler demo
+      reconciler init shop && cd shop
+      reconciler plan
+      reconciler sync --wait
+
+    Exit status: 0 done, 1 failed or refused, 2 wrong usage, 3 changes pending (with --exit-code).
+    """
+
+
+def main() -> None:
+    from reconciler.core.problems import Failure
+
+    try:
+        app(prog_name="reconciler")
+    except Failure as error:
+        from reconciler.cli.output import show_failure
+
+        show_failure(error)
+        sys.exit(1)
+    except Exception as error:
+        if os.environ.get("RECONCILER_DEBUG"):
+            raise
+        # The message is left out, as it may quote a Secret.
+        traceback.print_tb(error.__traceback__)
+        sys.exit(f"internal error ({type(error).__name__}); RECONCILER_DEBUG=1 shows its message")

@@ -57,11 +57,15 @@ def _by_conditions(live: Manifest) -> Health:
     if is_true(live, "Reconciling"):
         return Health(Status.PROGRESSING, _said(condition(live, "Reconciling")))
     verdict = condition(live, "Ready") or condition(live, "Available")
-    return Health(Status.PROGRESSING, _said(verdict)) if verdict and verdict.get("status") != "True" else READY
+    return (
+        Health(Status.PROGRESSING, _said(verdict)) if verdict and verdict.get("status") != "True" else READY
+    )
 
 
 def _rollout(live: Manifest, wanted: int, available: int, updated: int, settled: bool = True) -> Health:
-    message = f"{available}/{wanted} ready" + (f", {updated} updated" if updated < min(wanted, available) else "")
+    message = f"{available}/{wanted} ready" + (
+        f", {updated} updated" if updated < min(wanted, available) else ""
+    )
     seen = dig(live, "status", "observedGeneration") is not None
     return _when(seen and settled and min(available, updated) >= wanted, message)
 
@@ -73,19 +77,27 @@ def _deployment(live: Manifest) -> Health:
         return Health(Status.PROGRESSING, _said(condition(live, "ReplicaFailure")))
     wanted = dig(live, "spec", "replicas", default=1)
     updated = wanted if live["kind"] == "ReplicaSet" else _number(live, "updatedReplicas")
-    return _rollout(live, wanted, _number(live, "availableReplicas"), updated, _number(live, "replicas") <= wanted)
+    return _rollout(
+        live, wanted, _number(live, "availableReplicas"), updated, _number(live, "replicas") <= wanted
+    )
 
 
 def _not_rolled(live: Manifest, wanted: int) -> int:
     """Pods that the update strategy leaves on their old template."""
     strategy = dig(live, "spec", "updateStrategy", default={})
-    return wanted if strategy.get("type") == "OnDelete" else dig(strategy, "rollingUpdate", "partition", default=0)
+    return (
+        wanted
+        if strategy.get("type") == "OnDelete"
+        else dig(strategy, "rollingUpdate", "partition", default=0)
+    )
 
 
 def _stateful_set(live: Manifest) -> Health:
     wanted = dig(live, "spec", "replicas", default=1)
     updated = _number(live, "updatedReplicas") + _not_rolled(live, wanted)
-    return _rollout(live, wanted, _number(live, "readyReplicas"), updated, _number(live, "replicas") <= wanted)
+    return _rollout(
+        live, wanted, _number(live, "readyReplicas"), updated, _number(live, "replicas") <= wanted
+    )
 
 
 def _daemon_set(live: Manifest) -> Health:
@@ -127,7 +139,11 @@ def _crd(live: Manifest) -> Health:
 
 
 def _api_service(live: Manifest) -> Health:
-    return _by_conditions(live) if condition(live, "Available") else Health(Status.PROGRESSING, "not checked yet")
+    return (
+        _by_conditions(live)
+        if condition(live, "Available")
+        else Health(Status.PROGRESSING, "not checked yet")
+    )
 
 
 _RULES: dict[tuple[str, str], Callable[[Manifest], Health]] = {

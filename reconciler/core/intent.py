@@ -24,3 +24,12 @@ class Removal(NamedTuple):
     reason: str
     routine: bool = False
     """Follows from live facts under unchanged specs, so `prune.limit` does not count it."""
+
+
+class Note(NamedTuple):
+    """What a pass means for a spec, in words."""
+
+    spec: str
+    text: str
+    standing: bool = False
+    """True of every pass, so it is worth showing only beside a change to that spec."""

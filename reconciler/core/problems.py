@@ -45,9 +45,12 @@ def failure(message: str, location: Location | None = None, hint: str = "") -> F
     return Failure(Problem(message, location, hint))
 
 
+def in_order(problems: Iterable[Problem]) -> list[Problem]:
+    return sorted(dict.fromkeys(problems), key=lambda problem: problem.location or Location(""))
+
+
 def raise_any(problems: Iterable[Problem]) -> None:
-    distinct = sorted(dict.fromkeys(problems), key=lambda problem: problem.location or Location(""))
-    if distinct:
+    if distinct := in_order(problems):
         raise Failure(*distinct)
 
 

@@ -7,12 +7,23 @@ from reconciler.core.objects import Manifest, dig, labels_of, with_value
 from reconciler.core.selectors import Requirement
 
 NODES = Query("v1", "Node")
-_REQUIRED_TERMS = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+_REQUIRED_TERMS = (
+    "affinity",
+    "nodeAffinity",
+    "requiredDuringSchedulingIgnoredDuringExecution",
+    "nodeSelectorTerms",
+)
 
 
-def narrowed(pod: Manifest, expressions: Iterable[Manifest] = (), fields: Iterable[Manifest] = ()) -> Manifest:
+def narrowed(
+    pod: Manifest, expressions: Iterable[Manifest] = (), fields: Iterable[Manifest] = ()
+) -> Manifest:
     """The pod template with these requirements added to each of its alternatives."""
-    extra = {key: value for key, value in (("matchExpressions", [*expressions]), ("matchFields", [*fields])) if value}
+    extra = {
+        key: value
+        for key, value in (("matchExpressions", [*expressions]), ("matchFields", [*fields]))
+        if value
+    }
     if not extra:
         return pod
     terms = [
@@ -66,8 +77,12 @@ def _holds(expression: Manifest, labels: Mapping[str, str]) -> bool:
 def untolerated(tolerations: object, node: Manifest) -> str | None:
     """The first taint that keeps such a pod off the node."""
     for taint in dig(node, "spec", "taints", default=[]):
-        if taint["effect"] != "PreferNoSchedule" and not any(_tolerates(each, taint) for each in _maps(tolerations)):
-            return f"taint {taint['key']}{'=' + taint['value'] if taint.get('value') else ''}:{taint['effect']}"
+        if taint["effect"] != "PreferNoSchedule" and not any(
+            _tolerates(each, taint) for each in _maps(tolerations)
+        ):
+            return (
+                f"taint {taint['key']}{'=' + taint['value'] if taint.get('value') else ''}:{taint['effect']}"
+            )
     return None
 
 
@@ -75,7 +90,10 @@ def _tolerates(toleration: Manifest, taint: Manifest) -> bool:
     return (
         (toleration.get("effect") or taint["effect"]) == taint["effect"]
         and (toleration.get("key") or taint["key"]) == taint["key"]
-        and (toleration.get("operator") == "Exists" or (toleration.get("value") or "") == taint.get("value", ""))
+        and (
+            toleration.get("operator") == "Exists"
+            or (toleration.get("value") or "") == taint.get("value", "")
+        )
     )
 
 

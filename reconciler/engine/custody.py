@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+from reconciler.apply.control import Control
 from reconciler.core import marks
 from reconciler.core.objects import labels_of
 from reconciler.core.problems import Problem
@@ -44,7 +45,9 @@ class Custody:
     def survey(self, reader: Reader, now: float | None = None) -> Survey:
         found = survey(self._project, reader, self.state, self.applysets, now or self._client.transport.now())
         if self.stored.damaged:
-            message = "the project's state is damaged; it is rebuilt by adoption, and nothing is pruned this time"
+            message = (
+                "the project's state is damaged; it is rebuilt by adoption, and nothing is pruned this time"
+            )
             found.warnings.insert(0, Problem(message))
         return found
 
@@ -74,19 +77,21 @@ class Custody:
         old, own = stored.state, self.state
         self._former = former, stored
         self.applysets += (former.applyset,)
-        self.state = State({**old.entries, **own.entries}, {**old.memory, **own.memory}, own.revision or old.revision)
+        self.state = State(
+            {**old.entries, **own.entries}, {**old.memory, **own.memory}, own.revision or old.revision
+        )
 
 
 @contextmanager
-def exclusively(client: Client, project: Project, role: str, timeout: float) -> Iterator[Lease]:
+def exclusively(client: Client, project: Project, role: str, control: Control) -> Iterator[Lease]:
     """Holds the project's Lease, and that of a project that it takes over."""
     with ExitStack() as stack:
         former = former_identity(project)
         if former and Store(client, former).load().parent:
             old = Lease(client, former, role)
-            old.acquire(timeout)
+            old.acquire(control.timeout, control.stopping)
             stack.callback(old.release, delete=True)
         lease = Lease(client, project.identity, role)
-        lease.acquire(timeout)
+        lease.acquire(control.timeout, control.stopping)
         stack.callback(lease.release)
         yield lease

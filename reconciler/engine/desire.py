@@ -39,7 +39,11 @@ def _memories(state: State) -> Callable[[Kind], Remembered]:
         parts[entry.owner].add(entry.part)
 
     def of(kind: Kind) -> Remembered:
-        own = {owner: frozenset(names) for owner, names in parts.items() if owner.partition("/")[0] in kind.models}
+        own = {
+            owner: frozenset(names)
+            for owner, names in parts.items()
+            if owner.partition("/")[0] in kind.models
+        }
         return Remembered(state.memory.get(kind.memory_key, {}), own)
 
     return of
@@ -51,10 +55,14 @@ def queries(project: Project, state: State) -> list[Query]:
 
 
 def desire_offline(project: Project, applyset: str | None = None) -> Desire:
-    return desire(project, dict.fromkeys(queries(project, State()), OFFLINE), State(), 0.0, lambda _: None, applyset)
+    return desire(
+        project, dict.fromkeys(queries(project, State()), OFFLINE), State(), 0.0, lambda _: None, applyset
+    )
 
 
-def desire(project: Project, facts: Facts, state: State, now: float, scopes: Scopes, applyset: str | None) -> Desire:
+def desire(
+    project: Project, facts: Facts, state: State, now: float, scopes: Scopes, applyset: str | None
+) -> Desire:
     """With an `applyset` the objects are as we send them, and without one as they were written."""
     memory_of = _memories(state)
     resolution = Resolution(remember=dict(state.memory))
@@ -63,13 +71,18 @@ def desire(project: Project, facts: Facts, state: State, now: float, scopes: Sco
     problems: list[Problem] = []
     project.renders.turn()
     try:
-        documents = [*_plain_documents(project), *_rendered_documents(project, resolution.renderings, problems)]
+        documents = [
+            *_plain_documents(project),
+            *_rendered_documents(project, resolution.renderings, problems),
+        ]
     finally:
         project.renderer.rest()
     objects = _identify(project, documents, scopes, applyset, problems)
     raise_any(problems)
     causes = {Part(each.spec.key, each.part): each.cause for each in resolution.renderings if each.cause}
-    ordered = project.renders.get(tuple(objects.values()), lambda: order(objects, (s.key for s in project.specs)))
+    ordered = project.renders.get(
+        tuple(objects.values()), lambda: order(objects, (s.key for s in project.specs))
+    )
     return Desire(objects, ordered, resolution, causes)
 
 
@@ -81,7 +94,9 @@ def _plain_documents(project: Project) -> Iterator[_Placed]:
         yield document, Part(document.owners[-1] if document.owners else ""), False
 
 
-def _rendered_documents(project: Project, renderings: list[Rendering], problems: list[Problem]) -> Iterator[_Placed]:
+def _rendered_documents(
+    project: Project, renderings: list[Rendering], problems: list[Problem]
+) -> Iterator[_Placed]:
     for rendering in renderings:
         spec = rendering.spec
         with collecting(problems):
@@ -96,7 +111,9 @@ def _identify(
     project: Project, documents: list[_Placed], scopes: Scopes, applyset: str | None, problems: list[Problem]
 ) -> dict[ObjectRef, Desired]:
     if len(documents) > limits.OBJECTS:
-        raise failure(f"the project renders more than {limits.OBJECTS:,} objects", hint="split it into several")
+        raise failure(
+            f"the project renders more than {limits.OBJECTS:,} objects", hint="split it into several"
+        )
     defined = {
         (body["spec"]["group"], body["spec"]["names"]["kind"]): dig(body, "spec", "scope") != "Cluster"
         for body in (document.body for document, *_ in documents)
@@ -109,8 +126,12 @@ def _identify(
         namespaced = defined.get(group_kind, scopes(group_kind))
         if namespaced is None:
             namespaced = IS_NAMESPACED.get(group_kind, True)
-        namespace = (document.body["metadata"].get("namespace") or project.settings.namespace) if namespaced else ""
-        desired = project.renders.get((placed, namespace, applyset), partial(_desired, *placed, namespace, applyset))
+        namespace = (
+            (document.body["metadata"].get("namespace") or project.settings.namespace) if namespaced else ""
+        )
+        desired = project.renders.get(
+            (placed, namespace, applyset), partial(_desired, *placed, namespace, applyset)
+        )
         if (first := objects.setdefault(desired.ref, desired)) is not desired:
             twice = f"{desired.ref} is declared twice: {_place(document)} and {_place(first.document)}"
             problems.append(Problem(twice, document.location, "remove or rename one"))
@@ -119,7 +140,13 @@ def _identify(
 
 def _desired(document: Document, part: Part, run_once: bool, namespace: str, applyset: str | None) -> Desired:
     manifest = in_namespace(document.body, namespace)
-    return Desired(ObjectRef.of(manifest), sendable(manifest, applyset) if applyset else manifest, document, part, run_once)
+    return Desired(
+        ObjectRef.of(manifest),
+        sendable(manifest, applyset) if applyset else manifest,
+        document,
+        part,
+        run_once,
+    )
 
 
 def _group_kind(body: Any) -> tuple[str, str]:
@@ -127,4 +154,6 @@ def _group_kind(body: Any) -> tuple[str, str]:
 
 
 def _place(document: Document) -> str:
-    return f"by {document.owners[-1]} at {document.location}" if document.owners else f"at {document.location}"
+    return (
+        f"by {document.owners[-1]} at {document.location}" if document.owners else f"at {document.location}"
+    )

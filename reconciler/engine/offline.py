@@ -1,8 +1,11 @@
 """What can be said of a project with no cluster: its mistakes, and how it differs from a base."""
 
+from typing import NamedTuple
+
 from reconciler.core.intent import EVERY_PART, Part
-from reconciler.core.problems import Failure, Problem, raise_any
+from reconciler.core.memo import Memo
 from reconciler.core.objects import ObjectRef
+from reconciler.core.problems import Failure, Problem, in_order
 from reconciler.engine.desire import Desire, desire_offline
 from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.project import Project, collecting, load, load_leniently
@@ -11,37 +14,44 @@ from reconciler.plan.desired import Desired, is_kept
 from reconciler.plan.diff import diff
 from reconciler.plan.fields import without
 from reconciler.plan.ignore import REPLICAS, ignored_paths, pointers_for, scaled_by
-from reconciler.plan.prune import refusal
+from reconciler.plan.prune import protected, refusal
 from reconciler.source.snapshot import Snapshot
 from reconciler.spec.settings import read_settings
 
 _ANY_APPLYSET = "offline"
 
 
-def validate(snapshot: Snapshot, target: str | None) -> tuple[list[Project], list[Problem]]:
+class Validation(NamedTuple):
+    project: Project
+    """Under the first target."""
+    warnings: list[Problem]
+    errors: list[Problem]
+
+
+def validate(snapshot: Snapshot, target: str | None) -> Validation:
     """Without a `target`, every target is checked."""
-    problems: list[Problem] = []
     targets = [target]
     with collecting([]):
         targets = [target] if target else [*read_settings(snapshot.files).targets] or [None]
-    projects = []
+    projects, errors, memo = [], [], Memo()
+    warnings: list[Problem] = []
     for each in targets:
-        project, found = load_leniently(snapshot, each)
+        project, found = load_leniently(snapshot, each, memo)
         if found:
             # Built-in kinds count on their specs being whole; the manifests can still be checked.
             project.specs = []
         try:
-            desire_offline(project)
+            warnings += desire_offline(project).resolution.warnings
         except Failure as error:
             # A document that did not load would look missing to whatever depends on it.
             found += [p for p in error.problems if not found or "declared twice" in p.message]
+        if project.is_empty and not found:
+            warnings.append(
+                Problem("there are no documents under specs/", hint="`reconciler init` writes some")
+            )
         projects.append(project)
-        problems += found
-    try:
-        raise_any(problems)
-    except Failure as error:
-        return projects, list(error.problems)
-    return projects, []
+        errors += found
+    return Validation(projects[0], in_order(warnings), in_order(errors))
 
 
 def compare(base: Snapshot, project: Project) -> Outcome:
@@ -61,11 +71,15 @@ def compare(base: Snapshot, project: Project) -> Outcome:
         pointers = pointers_for(ref, project.settings.ignore) + ((REPLICAS,) if ref[1:] in autoscaled else ())
         changes = diff(
             *(
-                without(side.manifest, (p for each in pointers for p in ignored_paths(None, side.manifest, each)))
+                without(
+                    side.manifest, (p for each in pointers for p in ignored_paths(None, side.manifest, each))
+                )
                 for side in (old.objects[ref], after)
             )
         )
-        outcome.add([after.change(Action.UPDATE if changes else Action.UNCHANGED, f"changed in {revision}", changes)])
+        outcome.add(
+            [after.change(Action.UPDATE if changes else Action.UNCHANGED, f"changed in {revision}", changes)]
+        )
     for ref in sorted(old.objects.keys() - new.objects.keys()):
         outcome.add(_dropped(old.objects[ref], new, project, outcome))
     outcome.add(_hanging_on_live_facts(earlier, old, project, new))
@@ -83,7 +97,9 @@ def _base(base: Snapshot, project: Project, outcome: Outcome) -> tuple[Project, 
     except Failure as error:
         # The change that mends a broken base, or adds a target, must still get a preview.
         if base.files:
-            outcome.warnings.append(Problem(f"the base does not load, so everything shows as new: {error.problems[0]}"))
+            outcome.warnings.append(
+                Problem(f"the base does not load, so everything shows as new: {error.problems[0]}")
+            )
         earlier = load(Snapshot({}), None)
         return earlier, desire_offline(earlier, _ANY_APPLYSET)
 
@@ -95,7 +111,7 @@ def _dropped(before: Desired, new: Desire, project: Project, outcome: Outcome) -
     if is_kept(before.manifest):
         return [before.change(Action.UPDATE, f"released, not deleted: {why}")]
     if project.settings.prune.protects(before.ref.kind):
-        outcome.warnings.append(Problem(f"{before.ref} is no longer wanted but is protected, so it stays"))
+        outcome.warnings.append(protected(before.ref))
         return []
     return [before.change(Action.DELETE, why)]
 
@@ -113,5 +129,7 @@ def _hanging_on_live_facts(earlier: Project, old: Desire, project: Project, new:
             ref = ObjectRef.of(spec.document.body)._replace(namespace=spec.namespace)
             reason = f"{verb} in {describe_revision(project.snapshot.revision)}; {held[key].reason}"
             source = str(spec.document.location)
-            changes.append(Change(Action.UNDETERMINED, ref, spec.document.body["apiVersion"], source, reason, spec=key))
+            changes.append(
+                Change(Action.UNDETERMINED, ref, spec.document.body["apiVersion"], source, reason, spec=key)
+            )
     return changes

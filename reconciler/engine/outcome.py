@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from reconciler.core.intent import Note
 from reconciler.core.objects import Manifest, is_secret
 from reconciler.core.problems import Problem
 from reconciler.engine.project import Project
@@ -26,7 +27,7 @@ class Outcome:
     level: Level
     changes: list[Change] = field(default_factory=list)
     unchanged: int = 0
-    notes: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)
     """Beside those of failed changes."""

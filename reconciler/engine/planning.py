@@ -33,14 +33,18 @@ def plan(found: Survey, client: Client, control: Control, *, deep: bool = False)
     outcome = opening(found, Level.DRY_RUN)
     changes = dict(found.decided)
     due = [each for each in found.candidates.values() if deep or not each.is_settled]
-    arriving = [each.ref for each in due if each.live is None and stage_of(each.ref) <= _LAST_CONFIGURATION_STAGE]
+    arriving = [
+        each.ref for each in due if each.live is None and stage_of(each.ref) <= _LAST_CONFIGURATION_STAGE
+    ]
     rehearsal = Rehearsal(client, found.project.settings.prune, arriving)
     control.progress.begin("comparing", len(due))
     client.throttle.backlog = len(due)
     newer: dict[ObjectRef, str] = {}
     for level in found.desire.order.levels:
         ready = []
-        for candidate in (found.restamp(found.candidates[ref], newer) for ref in level if ref in found.candidates):
+        for candidate in (
+            found.restamp(found.candidates[ref], newer) for ref in level if ref in found.candidates
+        ):
             if candidate.is_settled and not deep:
                 changes[candidate.ref] = candidate.unchanged()
             elif _lacks_ground(candidate, found, changes):
@@ -58,27 +62,43 @@ def plan(found: Survey, client: Client, control: Control, *, deep: bool = False)
     outcome.add(found.pruning.untouched)
     if control.prune:
         outcome.add(leftover.change(fate) for leftover, fate in found.pruning.steps)
-    guard(found, [change.ref for change in changes.values() if change.action is Action.REPLACE], control, outcome)
+    guard(
+        found,
+        [change.ref for change in changes.values() if change.action is Action.REPLACE],
+        control,
+        outcome,
+    )
     return outcome
 
 
 def _lacks_ground(candidate: Candidate, found: Survey, changes: dict[ObjectRef, Change]) -> bool:
     """Whether its namespace or its schema arrives in this plan, so that a dry run would judge it wrongly."""
-    return any(
-        (need.group_kind == NAMESPACE and changes[need].action is Action.CREATE)
-        or (need.group_kind == CRD and changes[need].action in WRITES and not _only_metadata(changes[need]))
-        for need in found.desire.order.needs[candidate.ref]
-        if need.name == candidate.ref.namespace or need.name.endswith(f".{candidate.ref.group}")
-    ) and not candidate.is_settled
+    return (
+        any(
+            (need.group_kind == NAMESPACE and changes[need].action is Action.CREATE)
+            or (
+                need.group_kind == CRD
+                and changes[need].action in WRITES
+                and not _only_metadata(changes[need])
+            )
+            for need in found.desire.order.needs[candidate.ref]
+            if need.name == candidate.ref.namespace or need.name.endswith(f".{candidate.ref.group}")
+        )
+        and not candidate.is_settled
+    )
 
 
 def _only_metadata(change: Change) -> bool:
     return all(each.at[0] == "metadata" for each in change.diff)
 
 
-def _coming_versions(found: Survey, level: list[ObjectRef], changes: dict[ObjectRef, Change]) -> dict[ObjectRef, str]:
+def _coming_versions(
+    found: Survey, level: list[ObjectRef], changes: dict[ObjectRef, Change]
+) -> dict[ObjectRef, str]:
     return {
-        ref: ABOUT_TO_CHANGE if ref.group_kind == SECRET else version_of(ref, found.desire.objects[ref].manifest)
+        ref: ABOUT_TO_CHANGE
+        if ref.group_kind == SECRET
+        else version_of(ref, found.desire.objects[ref].manifest)
         for ref in found.restart_sources.intersection(level)
         if changes[ref].action in WRITES
     }

@@ -69,10 +69,14 @@ class Project:
 
 def load_settings(snapshot: Snapshot, target: str | None) -> Project:
     """The project without its documents."""
-    return Project(snapshot, read_settings(snapshot.files).for_target(target), target, Renderer(snapshot.files))
+    return Project(
+        snapshot, read_settings(snapshot.files).for_target(target), target, Renderer(snapshot.files)
+    )
 
 
-def load(snapshot: Snapshot, target: str | None, memo: Memo | None = None, previous: Project | None = None) -> Project:
+def load(
+    snapshot: Snapshot, target: str | None, memo: Memo | None = None, previous: Project | None = None
+) -> Project:
     project, problems = load_leniently(snapshot, target, memo)
     raise_any(problems)
     if previous and _renders_alike(previous, project):
@@ -80,7 +84,9 @@ def load(snapshot: Snapshot, target: str | None, memo: Memo | None = None, previ
     return project
 
 
-def load_leniently(snapshot: Snapshot, target: str | None, memo: Memo | None = None) -> tuple[Project, list[Problem]]:
+def load_leniently(
+    snapshot: Snapshot, target: str | None, memo: Memo | None = None
+) -> tuple[Project, list[Problem]]:
     """What could be loaded, and what is wrong with the rest. With a `memo`, unchanged files cost nothing."""
     problems: list[Problem] = []
     try:
@@ -99,7 +105,9 @@ def load_leniently(snapshot: Snapshot, target: str | None, memo: Memo | None = N
 def _renders_alike(first: Project, second: Project) -> bool:
     """An override may include any file, so only built-in templates are known to give the same again."""
     overridden = any(project.renderer.own_template(kind) for kind in BY_NAME for project in (first, second))
-    return not overridden and first.snapshot.files.get(SETTINGS_FILE) == second.snapshot.files.get(SETTINGS_FILE)
+    return not overridden and first.snapshot.files.get(SETTINGS_FILE) == second.snapshot.files.get(
+        SETTINGS_FILE
+    )
 
 
 def is_spec(document: Document) -> bool:
@@ -120,7 +128,9 @@ def emitted_by(project: Project, spec: Spec[Any], inputs: Mapping[str, Any]) -> 
         documents = project.renderer.render_kind(spec.kind, project.variables(spec) | dict(inputs))
     except Failure as error:
         place = spec.document.location
-        raise Failure(*(Problem(f"{spec.key}: {replace(p, hint='')}", place, p.hint) for p in error.problems)) from None
+        raise Failure(
+            *(Problem(f"{spec.key}: {replace(p, hint='')}", place, p.hint) for p in error.problems)
+        ) from None
     owners = (*spec.document.owners, spec.key)
     documents = [replace(each, location=spec.document.location, owners=owners) for each in documents]
     raise_any(problem for each in documents for problem in check_document(each))
@@ -138,7 +148,9 @@ def _inherit(spec: Spec[Any], document: Document) -> Any:
     }
     own = annotations_of(body)
     lists = (marks.DEPENDS_ON, marks.RESTART_ON)
-    joined = {key: f"{annotations[key]}, {own[key]}" for key in lists if annotations.get(key) and own.get(key)}
+    joined = {
+        key: f"{annotations[key]}, {own[key]}" for key in lists if annotations.get(key) and own.get(key)
+    }
     inherited = {
         "namespace": body["metadata"].get("namespace") or spec.namespace,
         "labels": {**(labels_of(parent) if builtin else {}), **labels_of(body)},
@@ -172,7 +184,9 @@ class _Loader:
         self._problems += problems
         for document in documents:
             if len(self._project.manifests) + len(self._specs) >= limits.OBJECTS:
-                raise _TooMuch(Problem(f"the project has more than {limits.OBJECTS:,} documents", document.location))
+                raise _TooMuch(
+                    Problem(f"the project has more than {limits.OBJECTS:,} documents", document.location)
+                )
             try:
                 if is_spec(document):
                     self._add_spec(document)
@@ -190,10 +204,14 @@ class _Loader:
             self._check_own_kind(document)
         spec = self._memo.get((document, namespace), partial(_as_spec, document, namespace))
         if len(document.owners) >= limits.KIND_DEPTH:
-            message = f"kinds emit kinds more than {limits.KIND_DEPTH} deep: {' → '.join(document.owners[:3])} → …"
+            message = (
+                f"kinds emit kinds more than {limits.KIND_DEPTH} deep: {' → '.join(document.owners[:3])} → …"
+            )
             raise _TooMuch(Problem(message, document.location, "a template emits its own kind without end"))
         if (first := self._specs.setdefault(spec.key.casefold(), spec)) is not spec:
-            raise failure(f"{spec.key} is declared twice: here and at {first.document.location}", document.location)
+            raise failure(
+                f"{spec.key} is declared twice: here and at {first.document.location}", document.location
+            )
         if spec.kind not in BY_NAME:
             raise_any(project.renderer.check_schema(spec.kind, document))
             self._add(emitted_by(project, spec, {}))
@@ -201,8 +219,14 @@ class _Loader:
     def _check_own_kind(self, document: Document) -> None:
         kind, files = document.body["kind"], self._project.snapshot.files
         if kind.casefold() in map(str.casefold, BY_NAME) or not self._project.renderer.own_template(kind):
-            own = (name.removeprefix("templates/").partition(".")[0] for name in files if name.startswith("templates/"))
-            hint = did_you_mean(kind, [*own, *BY_NAME], f"a kind of your own needs templates/{kind.lower()}.yaml.j2")
+            own = (
+                name.removeprefix("templates/").partition(".")[0]
+                for name in files
+                if name.startswith("templates/")
+            )
+            hint = did_you_mean(
+                kind, [*own, *BY_NAME], f"a kind of your own needs templates/{kind.lower()}.yaml.j2"
+            )
             raise Failure(document.problem(("kind",), f"there is no kind {kind}", hint))
 
 
@@ -217,7 +241,9 @@ def _read_plain(file: str, content: bytes) -> tuple[list[Document], list[Problem
 
 def _checked(documents: list[Document]) -> tuple[list[Document], list[Problem]]:
     verdicts = [(document, check_document(document)) for document in documents]
-    return [each for each, found in verdicts if not found], [problem for _, found in verdicts for problem in found]
+    return [each for each, found in verdicts if not found], [
+        problem for _, found in verdicts for problem in found
+    ]
 
 
 def _as_manifest(document: Document) -> Document:
@@ -239,7 +265,9 @@ def _as_spec(document: Document, default_namespace: str) -> Spec[Any]:
     if body["apiVersion"] != marks.API_VERSION:
         problems.append(document.problem(("apiVersion",), f"must be {marks.API_VERSION}"))
     if not is_dns_subdomain(metadata["name"]):
-        problems.append(document.problem(("metadata", "name"), "must be lower-case letters, digits, dashes and dots"))
+        problems.append(
+            document.problem(("metadata", "name"), "must be lower-case letters, digits, dashes and dots")
+        )
     parsed = None
     if not isinstance(dig(body, "spec", default={}), dict):
         problems.append(document.problem(("spec",), f"must be a map, not {describe(body['spec'])}"))

@@ -7,11 +7,13 @@ from typing import Any
 
 from reconciler.core.health import READY, Health, Status, health_of, worst
 from reconciler.core.objects import Manifest, ObjectRef
+from reconciler.core.problems import did_you_mean, failure
 from reconciler.core.text import count
 from reconciler.engine.survey import Survey
 from reconciler.kinds.base import Sight, Spec, View
 from reconciler.kube.reader import Reader
 from reconciler.plan.change import Action
+from reconciler.spec.references import Reference
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,10 @@ class Row:
 def status(found: Survey, reader: Reader) -> list[Row]:
     project = found.project
     extra = (query for kind, specs in project.kinds() for query in kind.needs_to_describe(specs))
-    facts = {**found.facts, **reader.facts(found.discovery, (query for query in extra if query not in found.facts))}
+    facts = {
+        **found.facts,
+        **reader.facts(found.discovery, (query for query in extra if query not in found.facts)),
+    }
     kinds = {name: kind for kind, _ in project.kinds() for name in kind.models}
     members: dict[str, list[ObjectStatus]] = defaultdict(list)
     plain = []
@@ -55,10 +60,27 @@ def status(found: Survey, reader: Reader) -> list[Row]:
         view = View(_overall(own))
         if spec.kind in kinds:
             finding = found.desire.resolution.findings.get(spec.key)
-            view = kinds[spec.kind].describe(spec, Sight(finding, facts, parts[spec.key], view.health, found.now))
+            view = kinds[spec.kind].describe(
+                spec, Sight(finding, facts, parts[spec.key], view.health, found.now)
+            )
         return Row(spec.kind, spec.namespace, spec.name, str(spec.document.location), view, own)
 
     return [*map(row, project.specs), *plain]
+
+
+def select(rows: list[Row], wanted: Reference) -> list[Row]:
+    """Without a namespace, `wanted` names those of any."""
+    kind, name = wanted.kind.casefold(), wanted.name.casefold()
+    chosen = [
+        row
+        for row in rows
+        if (row.kind.casefold(), row.name.casefold()) == (kind, name)
+        and wanted.namespace in ("", row.namespace)
+    ]
+    if not chosen:
+        hint = did_you_mean(str(wanted), (row.key for row in rows[:2000]), "`reconciler status` lists them")
+        raise failure(f"the project has no {wanted}", hint=hint)
+    return chosen
 
 
 def _object_status(found: Survey, ref: ObjectRef) -> ObjectStatus:

@@ -98,10 +98,13 @@ def _observe(found: Survey, reader: Reader) -> None:
             found.live[ref] = readable
     live = reader.members(found.applysets, wanted)
     found.live |= live.objects
-    if strangers := sorted(ObjectRef.of(item) for item in live.unasked if our_fields(item) and not is_terminating(item)):
+    if strangers := sorted(
+        ObjectRef.of(item) for item in live.unasked if our_fields(item) and not is_terminating(item)
+    ):
         found.warnings.append(
             Problem(
-                f"{count(len(strangers), 'object')} made by this project but not in its inventory: {some(strangers)}",
+                f"{count(len(strangers), 'object')} made by this project but not in its inventory: "
+                + some(strangers),
                 hint="nothing unrecorded is ever pruned; delete them by hand, or commit them again",
             )
         )
@@ -112,7 +115,7 @@ def _observe(found: Survey, reader: Reader) -> None:
 
 
 def _places(found: Survey) -> Iterator[tuple[ObjectRef, Resource | Unknown | None]]:
-    """Where to read each desired or recorded object; None where it cannot exist yet. Notes where to write it."""
+    """Where to read each object, or None where it cannot exist yet. Notes where to write it."""
     discovery, objects = found.discovery, found.desire.objects
     crds = defined_kinds(objects.values())
     for ref, desired in objects.items():
@@ -139,7 +142,9 @@ def _places(found: Survey) -> Iterator[tuple[ObjectRef, Resource | Unknown | Non
 
 
 def _serves(crd: Desired, api_version: str) -> bool:
-    return any(dig(each, "name") == api_version.partition("/")[2] for each in crd.manifest["spec"]["versions"])
+    return any(
+        dig(each, "name") == api_version.partition("/")[2] for each in crd.manifest["spec"]["versions"]
+    )
 
 
 def _autoscaled(found: Survey, reader: Reader) -> set[tuple[str, str, str] | None]:
@@ -151,20 +156,27 @@ def _autoscaled(found: Survey, reader: Reader) -> set[tuple[str, str, str] | Non
         for ref, each in objects.items()
         if ref[1:] not in scaled
         and isinstance(live := found.live[ref], dict)
-        and (dig(each.manifest, *REPLICAS) is not None or dig(our_fields(live), "f:spec", "f:replicas") is not None)
+        and (
+            dig(each.manifest, *REPLICAS) is not None
+            or dig(our_fields(live), "f:spec", "f:replicas") is not None
+        )
     ]
     resource = found.discovery.preferred(_AUTOSCALERS)
     if at_stake and resource:
         autoscalers, unreadable = reader.across(resource, at_stake, EVERYTHING)
         scaled |= {scaled_by(each) for each in autoscalers if ObjectRef.of(each) not in found.state.entries}
-        scaled |= {ref[1:] for ref in at_stake if ref.namespace in unreadable and _was_scaled(found.live[ref])}
+        scaled |= {
+            ref[1:] for ref in at_stake if ref.namespace in unreadable and _was_scaled(found.live[ref])
+        }
     return scaled
 
 
 def _was_scaled(live: Found) -> bool:
     """Without the right to list autoscalers, a controller's use of /scale has to stand for one."""
     entries: Iterable[Manifest] = dig(live, "metadata", "managedFields", default=[])
-    return any(each.get("subresource") == "scale" and not each["manager"].startswith("kubectl") for each in entries)
+    return any(
+        each.get("subresource") == "scale" and not each["manager"].startswith("kubectl") for each in entries
+    )
 
 
 def _pair(found: Survey, autoscaled: set[tuple[str, str, str] | None]) -> None:
@@ -180,7 +192,9 @@ def _pair(found: Survey, autoscaled: set[tuple[str, str, str] | None]) -> None:
         ignored = pointers_for(ref, project.settings.ignore) + ((REPLICAS,) if ref[1:] in autoscaled else ())
         cause = found.desire.causes.get(desired.part, "")
         entry = found.state.entries.get(ref)
-        candidate = found.restamp(Candidate(desired, found.resources[ref], live, entry, ignored, revision, cause), {})
+        candidate = found.restamp(
+            Candidate(desired, found.resources[ref], live, entry, ignored, revision, cause), {}
+        )
         if obstacle := candidate.obstacle(found.applysets):
             found.decided[ref] = obstacle
             continue

@@ -33,7 +33,9 @@ def sync(found: Survey, custody: Custody, reader: Reader, control: Control) -> O
     replacements = _replacements(found, reader, changes)
     guard(found, replacements, control, outcome)
     if outcome.refused:
-        outcome.add([*replacements.values(), *(leftover.change(fate) for leftover, fate in found.pruning.steps)])
+        outcome.add(
+            [*replacements.values(), *(leftover.change(fate) for leftover, fate in found.pruning.steps)]
+        )
         return outcome
 
     candidates = {ref: each for ref, each in found.candidates.items() if ref not in changes}
@@ -42,7 +44,11 @@ def sync(found: Survey, custody: Custody, reader: Reader, control: Control) -> O
     custody.save(State(dict(entries), memory, revision or found.state.revision))
     try:
         _apply(found, candidates, replacements, reader, control, changes, entries)
-        outcome.add(changes.get(ref) or _untouched(found.candidates[ref]) for level in found.desire.order.levels for ref in level)
+        outcome.add(
+            changes.get(ref) or _untouched(found.candidates[ref])
+            for level in found.desire.order.levels
+            for ref in level
+        )
         outcome.add(found.pruning.untouched)
         _prune(found, reader, control, outcome, entries)
     except Halted as error:
@@ -115,7 +121,9 @@ def _untouched(candidate: Candidate) -> Change:
     return candidate.desired.change(Action.UNDETERMINED, "not applied: the sync was stopped")
 
 
-def _prune(found: Survey, reader: Reader, control: Control, outcome: Outcome, entries: dict[ObjectRef, Entry]) -> None:
+def _prune(
+    found: Survey, reader: Reader, control: Control, outcome: Outcome, entries: dict[ObjectRef, Entry]
+) -> None:
     steps = found.pruning.steps
     if steps and control.prune and not outcome.problems and not control.stopping():
         for ref, change, forget in prune(reader, found.applysets, steps, control):
@@ -123,7 +131,13 @@ def _prune(found: Survey, reader: Reader, control: Control, outcome: Outcome, en
             if forget:
                 del entries[ref]
     elif steps:
-        why = "of the errors" if outcome.problems else "the sync was stopped" if control.prune else "of --no-prune"
+        why = (
+            "of the errors"
+            if outcome.problems
+            else "the sync was stopped"
+            if control.prune
+            else "of --no-prune"
+        )
         outcome.warnings.append(Problem(f"{count(len(steps), 'object')} not pruned, because {why}"))
     if control.stopping():
         outcome.errors.append(Problem("stopped before the end; the next sync goes on from here"))

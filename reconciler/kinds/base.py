@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from reconciler.core.facts import Facts, Query, Unknown
 from reconciler.core.health import Health
-from reconciler.core.intent import EVERY_PART, Hold, Part, Removal
+from reconciler.core.intent import EVERY_PART, Hold, Note, Part, Removal
 from reconciler.core.objects import Manifest, Path, digest
 from reconciler.core.problems import Problem
 from reconciler.core.state import Identity
@@ -92,8 +92,7 @@ class Resolution:
     removals: dict[Part, Removal] = field(default_factory=dict)
     remember: dict[str, Any] = field(default_factory=dict)
     """JSON. It is stored before any object is written."""
-    notes: list[tuple[str, str]] = field(default_factory=list)
-    """What this pass means for a spec, in words."""
+    notes: list[Note] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)
     wake_at: list[float] = field(default_factory=list)
@@ -115,9 +114,11 @@ class Resolution:
         """Holds every part of `spec` that is not rendered, because `what` could not be read."""
         self.holds[Part(spec.key, EVERY_PART)] = Hold(f"{what} could not be read")
         if unknown.offline:
-            self.notes.append((spec.key, f"what depends on {what} is left out, as {unknown.why}"))
+            self.notes.append(Note(spec.key, f"what depends on {what} is left out, as {unknown.why}"))
         else:
-            self.errors.append(spec.remark(f"cannot read {what}, so nothing that depends on them changes: {unknown.why}"))
+            self.errors.append(
+                spec.remark(f"cannot read {what}, so nothing that depends on them changes: {unknown.why}")
+            )
 
 
 @dataclass(frozen=True)
@@ -163,7 +164,9 @@ class Kind(ABC):
         return ()
 
     @abstractmethod
-    def resolve(self, specs: Sequence[Spec[Any]], facts: Facts, remembered: Remembered, now: float) -> Resolution:
+    def resolve(
+        self, specs: Sequence[Spec[Any]], facts: Facts, remembered: Remembered, now: float
+    ) -> Resolution:
         """Sees all specs of its kinds at once, sorted by key. It is also called when there is none."""
 
     def needs_to_describe(self, specs: Sequence[Spec[Any]]) -> Iterable[Query]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote
 
+from reconciler.core import defaults
 from reconciler.core.marks import FIELD_MANAGER
 from reconciler.core.objects import Manifest, Resource
 from reconciler.core.selectors import EVERYTHING, Selector
@@ -17,7 +18,6 @@ from reconciler.kube.transport import JSON, Params, Transport
 CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
 NAMESPACES = Resource("v1", "Namespace", "namespaces", namespaced=False)
 
-DEFAULT_CONCURRENCY = 16
 _PAGE_SIZE = 1000
 _LIST_RESTARTS = 3
 _METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
@@ -42,7 +42,7 @@ def named(name: str) -> str:
 
 
 class Client:
-    def __init__(self, access: Access, concurrency: int = DEFAULT_CONCURRENCY, qps: float = 0.0) -> None:
+    def __init__(self, access: Access, concurrency: int = defaults.CONCURRENCY, qps: float = 0.0) -> None:
         self.throttle = Throttle(concurrency, qps)
         self.transport = Transport(Credentials(access), self.throttle)
 
@@ -100,7 +100,11 @@ class Client:
         restarts = 0
         while True:
             try:
-                pages = [*self.pages(resource, namespace, selector, fields=named(name), metadata_only=metadata_only)]
+                pages = [
+                    *self.pages(
+                        resource, namespace, selector, fields=named(name), metadata_only=metadata_only
+                    )
+                ]
                 return Page([item for page in pages for item in page.items], pages[0].resource_version)
             except ApiError as error:
                 restarts += 1
@@ -113,9 +117,13 @@ class Client:
             "PATCH", _path_to(resource, manifest), manifest, params, "application/apply-patch+yaml"
         )
 
-    def create(self, resource: Resource, manifest: Manifest, *, dry_run: bool = False, urgent: bool = False) -> Manifest:
+    def create(
+        self, resource: Resource, manifest: Manifest, *, dry_run: bool = False, urgent: bool = False
+    ) -> Manifest:
         path = path_of(resource, manifest["metadata"].get("namespace", ""))
-        return self._write("POST", path, manifest, {"fieldValidation": "Strict"} | _dry(dry_run), urgent=urgent)
+        return self._write(
+            "POST", path, manifest, {"fieldValidation": "Strict"} | _dry(dry_run), urgent=urgent
+        )
 
     def update(self, resource: Resource, manifest: Manifest, *, urgent: bool = False) -> Manifest:
         """Conditional on the manifest's resourceVersion."""

@@ -5,6 +5,7 @@ import secrets
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from reconciler.core import marks
@@ -40,7 +41,7 @@ class Lease:
     def is_held(self) -> bool:
         return self._held is not None
 
-    def acquire(self, timeout: float) -> None:
+    def acquire(self, timeout: float, stopping: Callable[[], bool]) -> None:
         """Waits for another command to finish. Refuses while `run` leads, since that never finishes."""
         deadline = time.monotonic() + timeout
         announced = None
@@ -50,7 +51,7 @@ class Lease:
                     f"`reconciler run` leads {self._identity} ({other}) and would undo this",
                     hint="push the change to the branch that it follows, or stop it first",
                 )
-            if time.monotonic() > deadline:
+            if time.monotonic() > deadline or stopping():
                 raise failure(f"{other} is still writing to {self._identity}", hint="raise --timeout")
             if other != announced:
                 log.info("waiting for %s, which is writing to %s", other, self._identity)
@@ -110,7 +111,9 @@ class Lease:
         return dig(current, "spec", "holderIdentity") == self.holder and self._write(current)
 
     def _read(self) -> Manifest | None:
-        return self._client.get(LEASES, self._identity.state_namespace, self._identity.object_name(), urgent=True)
+        return self._client.get(
+            LEASES, self._identity.state_namespace, self._identity.object_name(), urgent=True
+        )
 
     def _live_holder(self, lease: Manifest | None) -> str | None:
         spec = dig(lease, "spec", default={})
@@ -148,7 +151,11 @@ class Lease:
         except ApiError as error:
             if error.status != 404:
                 raise
-        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": lease["metadata"]["namespace"]}}
+        namespace = {
+            "apiVersion": "v1",
+            "kind": "Namespace",
+            "metadata": {"name": lease["metadata"]["namespace"]},
+        }
         self._client.create(NAMESPACES, namespace, urgent=True)
         return self._client.create(LEASES, lease, urgent=True)
 

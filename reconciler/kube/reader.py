@@ -42,7 +42,9 @@ class Reader:
             # A kind whose CRD was deleted has no objects.
             return [] if error.status == 404 else unknown(error)
 
-    def learn(self, resource: Resource, ref: ObjectRef, now: Manifest | None, deleted: Manifest | None = None) -> None:
+    def learn(
+        self, resource: Resource, ref: ObjectRef, now: Manifest | None, deleted: Manifest | None = None
+    ) -> None:
         """Hears of our own write. Only a reader that remembers things has to."""
 
     def facts(self, discovery: Discovery, queries: Iterable[Query]) -> dict[Query, Fact]:
@@ -50,7 +52,9 @@ class Reader:
             resource = discovery.find(query.api_version, query.kind)
             if isinstance(resource, Unknown):
                 return query, resource
-            return query, self.collection(resource, query.namespace if resource.namespaced else "", query.selector, query.name)
+            return query, self.collection(
+                resource, query.namespace if resource.namespaced else "", query.selector, query.name
+            )
 
         return dict(side_by_side(self.client, answer, dict.fromkeys(queries)))
 
@@ -73,7 +77,7 @@ class Reader:
     def across(
         self, resource: Resource, refs: Collection[ObjectRef], selector: Selector
     ) -> tuple[list[Manifest], dict[str, Unknown]]:
-        """What matches in the namespaces of `refs` (and maybe beyond), and the namespaces that cannot be read."""
+        """What matches in the namespaces of `refs`, and maybe beyond; and those that cannot be read."""
         namespaces = sorted({ref.namespace for ref in refs})
         everywhere = self.collection(resource, namespaces[0] if len(namespaces) == 1 else "", selector)
         if not isinstance(everywhere, Unknown):
@@ -98,7 +102,9 @@ class Reader:
         except ApiError as error:
             return unknown(error)
 
-    def _possibly_present(self, resource: Resource, refs: list[ObjectRef]) -> list[tuple[Resource, ObjectRef]]:
+    def _possibly_present(
+        self, resource: Resource, refs: list[ObjectRef]
+    ) -> list[tuple[Resource, ObjectRef]]:
         if len(refs) > _FEW:
             namespaces = {ref.namespace for ref in refs}
             for scopes in ({""}, namespaces)[len(namespaces) == 1 :]:

@@ -119,6 +119,7 @@ def encode_state(identity: Identity, state: State) -> list[Manifest]:
     }
     packed = gzip.compress(json.dumps(content, separators=(",", ":")).encode(), compresslevel=4, mtime=0)
     checksum = hashlib.sha256(packed).hexdigest()
+    parent: Manifest
     parent, *shards = (
         state_object(
             identity,
@@ -161,7 +162,8 @@ def decode_state(shards: list[Any]) -> State:
     split = len(ObjectRef._fields)
     columns = content["columns"][split:]
     entries = {
-        ObjectRef(*row[:split]): Entry(**dict(zip(columns, row[split:], strict=True))) for row in content["objects"]
+        ObjectRef(*row[:split]): Entry(**dict(zip(columns, row[split:], strict=True)))
+        for row in content["objects"]
     }
     revision = content["revision"]
     if revision:

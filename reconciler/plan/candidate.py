@@ -93,7 +93,9 @@ class Candidate:
         if self.live is None:
             return None
         if labels_of(self.live).get(marks.PART_OF, applysets[0]) not in applysets:
-            hint = f'drop it from that project under {marks.PRUNE}: "false"; or, after a rename, set movedFrom'
+            hint = (
+                f'drop it from that project under {marks.PRUNE}: "false"; or, after a rename, set movedFrom'
+            )
             return self.failed(f"belongs to another project ({labels_of(self.live)[marks.PART_OF]})", hint)
         if marks.STATE_OF in labels_of(self.live):
             return self.failed("is a project's own state", "give it another name")
@@ -111,7 +113,9 @@ class Candidate:
             return manifest
         for field in ("strategy", "updateStrategy"):
             strategy = dig(manifest, "spec", field)
-            if dig(strategy, "type") in ("Recreate", "OnDelete") and dig(live, "spec", field, "rollingUpdate"):
+            if dig(strategy, "type") in ("Recreate", "OnDelete") and dig(
+                live, "spec", field, "rollingUpdate"
+            ):
                 # The server's own default would stay, and it refuses that beside these types.
                 manifest = with_value(manifest, ("spec", field), {"rollingUpdate": None} | strategy)
         pinned = {"uid": live["metadata"]["uid"]}
@@ -141,7 +145,10 @@ class Candidate:
     def record(self, answer: Manifest) -> Entry:
         metadata = answer["metadata"]
         return self.intent()._replace(
-            uid=metadata["uid"], version=metadata["resourceVersion"], sent=self.sent, answered=self.fingerprint(answer)
+            uid=metadata["uid"],
+            version=metadata["resourceVersion"],
+            sent=self.sent,
+            answered=self.fingerprint(answer),
         )
 
     def refreshed(self, entry: Entry) -> Entry:
@@ -156,8 +163,12 @@ class Candidate:
         if not diff(before, after):
             return []
         old, new = self.ownership(before), self.ownership(after)
-        theirs = (old.of_controllers() | new.of_controllers()) - with_parents(old.ours | new.ours | old.takeable)
-        before, after = (without(side, filter(None, (locate(side, p) for p in theirs))) for side in (before, after))
+        theirs = (old.of_controllers() | new.of_controllers()) - with_parents(
+            old.ours | new.ours | old.takeable
+        )
+        before, after = (
+            without(side, filter(None, (locate(side, p) for p in theirs))) for side in (before, after)
+        )
         return diff(before, after)
 
     def guess(self) -> Change:
@@ -203,14 +214,22 @@ class Candidate:
             reasons.append(f"{', '.join(restarts)} changed")
         drift_alone = not reasons and not untouched
         if not untouched:
-            reasons.append(f"drift by {', '.join(authors)}" if authors else "drift (the server recorded no author)")
+            reasons.append(
+                f"drift by {', '.join(authors)}" if authors else "drift (the server recorded no author)"
+            )
         return "; ".join(reasons) or "the cluster's admission rules have changed", drift_alone
 
     def _ignored_in(self, live: Manifest) -> list[Path]:
-        return [path for pointer in self.ignored for path in ignored_paths(self.desired.manifest, live, pointer)]
+        return [
+            path for pointer in self.ignored for path in ignored_paths(self.desired.manifest, live, pointer)
+        ]
 
     def _restart_causes(self) -> list[str]:
-        return changed_sources(self.stamp, dig(self.live, *stamp_path(self.ref), default="")) if self.stamp else []
+        return (
+            changed_sources(self.stamp, dig(self.live, *stamp_path(self.ref), default=""))
+            if self.stamp
+            else []
+        )
 
     def _same_secret_values(self) -> bool:
         if self.ref.group_kind != SECRET or self.live is None:

@@ -55,7 +55,9 @@ def in_namespace(manifest: Manifest, namespace: str) -> Manifest:
     if metadata.get("namespace") == (namespace or None):
         return manifest
     rest = {key: value for key, value in metadata.items() if key != "namespace"}
-    return manifest | {"metadata": {"name": rest["name"]} | ({"namespace": namespace} if namespace else {}) | rest}
+    return manifest | {
+        "metadata": {"name": rest["name"]} | ({"namespace": namespace} if namespace else {}) | rest
+    }
 
 
 def without_secret_values(manifest: Manifest) -> Manifest:
@@ -96,7 +98,9 @@ def secret_data(manifest: Manifest) -> dict[str, str]:
 def _drop_empty_ca_bundles(manifest: Manifest) -> None:
     hooks: Any = manifest.get("webhooks")
     holders = [manifest.get("spec"), dig(manifest, "spec", "conversion", "webhook", "clientConfig")]
-    for holder in holders + [dig(hook, "clientConfig") for hook in (hooks if isinstance(hooks, list) else ())]:
+    for holder in holders + [
+        dig(hook, "clientConfig") for hook in (hooks if isinstance(hooks, list) else ())
+    ]:
         # Cg== is a lone newline, the placeholder that generators write.
         if isinstance(holder, dict) and holder.get("caBundle") in (None, "", "Cg=="):
             holder.pop("caBundle", None)

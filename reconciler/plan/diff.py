@@ -50,7 +50,7 @@ def _changes(before: Any, after: Any, shown: str, at: Path) -> Iterator[FieldCha
             step = f".{key}" if _BARE_KEY.fullmatch(key) else f"[{json.dumps(key)}]"
             yield from _changes(before.get(key), after.get(key), (shown + step).removeprefix("."), (*at, key))
     elif isinstance(before or after, list) and (named := _by_name(before, after)):
-        yield from _named_changes(*named, shown, at)
+        yield from _named_changes(named[0], named[1], shown, at)
     elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
         for index, pair in enumerate(zip(before, after, strict=True)):
             yield from _changes(*pair, f"{shown}[{index}]", (*at, index))
@@ -70,7 +70,9 @@ def _by_name(*lists: Any) -> list[dict[str, Any]] | None:
     return maps
 
 
-def _named_changes(before: dict[str, Any], after: dict[str, Any], shown: str, at: Path) -> Iterator[FieldChange]:
+def _named_changes(
+    before: dict[str, Any], after: dict[str, Any], shown: str, at: Path
+) -> Iterator[FieldChange]:
     for index, name in enumerate({**before, **after}):
         yield from _changes(before.get(name), after.get(name), f"{shown}[name={name}]", (*at, index))
     if [name for name in before if name in after] != [name for name in after if name in before]:
@@ -88,7 +90,7 @@ def approximate_diff(live: Manifest, wanted: Manifest, managed: Fields) -> list[
 
 
 def _comparable(live: Any, wanted: Any, managed: Fields) -> Any:
-    if not isinstance(live, dict | list) or not isinstance(wanted, type(live)):
+    if {type(live), type(wanted)} not in ({dict}, {list}):
         return live
     inner = {position(live, step): fields for step, fields in managed.items() if step != "."}
     if isinstance(live, dict):

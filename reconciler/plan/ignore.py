@@ -57,7 +57,9 @@ def ignored_paths(wanted: Any, live: Any, pointer: Pointer, at: Path = ()) -> It
             yield from ignored_paths(dig(wanted, ours), live[theirs], pointer[1:], (*at, theirs))
 
 
-def yield_to_live(wanted: Any, live: Any, pointer: Pointer, needs_echo: Callable[[Path], bool], at: Path = ()) -> Any:
+def yield_to_live(
+    wanted: Any, live: Any, pointer: Pointer, needs_echo: Callable[[Path], bool], at: Path = ()
+) -> Any:
     """`wanted` with the pointer's fields left out or, where that would delete them, at their live values."""
     if not isinstance(wanted, dict | list | None):
         return wanted

@@ -10,12 +10,12 @@ from reconciler.core.objects import CRD, NAMESPACE, ObjectRef, annotations_of
 from reconciler.core.problems import Failure, Problem, did_you_mean, raise_any
 from reconciler.plan.desired import Desired
 from reconciler.plan.restart import restart_sources
+from reconciler.spec.builtin_kinds import IS_NAMESPACED
 from reconciler.spec.references import parse_references
 
 _CONFIGURATION = frozenset(
-    "ClusterRole ConfigMap LimitRange NetworkPolicy PersistentVolume ResourceClaimTemplate ResourceQuota Role "
-    "ServiceAccount".split()  # noqa: SIM905
-)
+    ("ClusterRole", "ConfigMap", "LimitRange", "NetworkPolicy", "PersistentVolume", "ResourceQuota", "Role")
+) | {"ResourceClaimTemplate", "ServiceAccount"}
 # A binding needs its role unless we may `bind`, and a token Secret needs its ServiceAccount.
 _AFTER_CONFIGURATION = frozenset(("ClusterRoleBinding", "RoleBinding", "Secret", "Service"))
 _INTERCEPTORS = ("admissionregistration.k8s.io", "apiregistration.k8s.io")
@@ -59,24 +59,32 @@ def order(objects: Mapping[ObjectRef, Desired], specs: Iterable[str]) -> Order:
         in_order = TopologicalSorter(needs).static_order() if stated else sorted(objects, key=stage_of)
         ranks: dict[ObjectRef, tuple[int, int]] = {}
         for ref in in_order:
-            ranks[ref] = max([(stage_of(ref), 0), *((ranks[need][0], ranks[need][1] + 1) for need in needs[ref])])
+            ranks[ref] = max(
+                [(stage_of(ref), 0), *((ranks[need][0], ranks[need][1] + 1) for need in needs[ref])]
+            )
     except CycleError as error:
         cycle = error.args[1][::-1]
         first = objects[next(ref for ref in cycle if ref in stated)]
-        raise Failure(first.document.problem(_DEPENDS_ON, f"a cycle: {' needs '.join(map(str, cycle))}")) from None
+        raise Failure(
+            first.document.problem(_DEPENDS_ON, f"a cycle: {' needs '.join(map(str, cycle))}")
+        ) from None
     levels = defaultdict(list)
     for ref in sorted(objects):
         levels[ranks[ref]].append(ref)
     return Order([levels[rank] for rank in sorted(levels)], needs)
 
 
-def _stated_needs(objects: Mapping[ObjectRef, Desired], specs: Iterable[str]) -> dict[ObjectRef, list[ObjectRef]]:
+def _stated_needs(
+    objects: Mapping[ObjectRef, Desired], specs: Iterable[str]
+) -> dict[ObjectRef, list[ObjectRef]]:
     stating = [each for each in objects.values() if annotations_of(each.manifest).get(marks.DEPENDS_ON)]
     if not stating:
         return {}
     meanings: dict[str, list[ObjectRef]] = {spec.casefold(): [] for spec in specs}
     for ref, each in objects.items():
-        for name in (str(ref), *each.document.owners):
+        # With no cluster, a custom kind that names no namespace may be cluster-wide.
+        unscoped = ref.group_kind not in IS_NAMESPACED and not each.document.body["metadata"].get("namespace")
+        for name in {str(ref), *each.document.owners, *([f"{ref.kind}/{ref.name}"] * unscoped)}:
             meanings.setdefault(name.casefold(), []).append(ref)
     needs: dict[ObjectRef, list[ObjectRef]] = {}
     problems: list[Problem] = []
@@ -86,7 +94,9 @@ def _stated_needs(objects: Mapping[ObjectRef, Desired], specs: Iterable[str]) ->
             if key is None:
                 known = map(str, list(objects)[:_MOST_TO_SUGGEST_FROM] if len(problems) < 10 else ())
                 hint = did_you_mean(str(reference), known, "it must be committed here too")
-                problems.append(each.document.problem(_DEPENDS_ON, f"{reference} is not in this project", hint))
+                problems.append(
+                    each.document.problem(_DEPENDS_ON, f"{reference} is not in this project", hint)
+                )
             else:
                 needs.setdefault(each.ref, []).extend(meanings[key])
     raise_any(problems)

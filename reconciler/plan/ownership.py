@@ -38,7 +38,9 @@ class Ownership:
         names = _BY_HAND + (_OTHER_APPLIERS if adopting else ())
         self._others = [e for e in _entries(live) if not _is_ours(e) and e.get("subresource") != "status"]
         # `kubectl scale` stands where git states no replicas, so a subresource is never taken over.
-        self._by_hand = [e for e in self._others if e.get("manager", "").startswith(names) and "subresource" not in e]
+        self._by_hand = [
+            e for e in self._others if e.get("manager", "").startswith(names) and "subresource" not in e
+        ]
         self._controllers = [entry for entry in self._others if entry not in self._by_hand]
 
     @cached_property
@@ -74,7 +76,11 @@ class Ownership:
             elif not _is_ours(entry):
                 entries.append(entry)
         template = next(filter(_is_ours, _entries(self._live)), self._by_hand[0])
-        ours = {"manager": marks.FIELD_MANAGER, "operation": "Apply", "fieldsV1": tree_of(self.ours | self.takeable)}
+        ours = {
+            "manager": marks.FIELD_MANAGER,
+            "operation": "Apply",
+            "fieldsV1": tree_of(self.ours | self.takeable),
+        }
         return [template | ours, *entries]
 
     def needs_echo(self, path: Path) -> bool:
@@ -92,7 +98,9 @@ class Ownership:
                 entry.get("manager", "unknown")
                 for entry in self._others
                 for owned in self._located(_paths([entry]))
-                if any(starts_with(owned, path) or self._is_leaf_above(owned, path, entry) for path in changed)
+                if any(
+                    starts_with(owned, path) or self._is_leaf_above(owned, path, entry) for path in changed
+                )
             }
         )
 

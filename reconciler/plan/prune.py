@@ -7,7 +7,17 @@ from enum import Enum, auto
 from reconciler.core import marks
 from reconciler.core.facts import Unknown
 from reconciler.core.intent import EVERY_PART, Hold, Part, Removal
-from reconciler.core.objects import CRD, NAMESPACE, SECRET, Manifest, ObjectRef, Resource, digest, is_terminating, labels_of
+from reconciler.core.objects import (
+    CRD,
+    NAMESPACE,
+    SECRET,
+    Manifest,
+    ObjectRef,
+    Resource,
+    digest,
+    is_terminating,
+    labels_of,
+)
 from reconciler.core.problems import Location, Problem
 from reconciler.core.state import Entry
 from reconciler.core.text import count, some
@@ -24,6 +34,8 @@ class Fate(Enum):
     """Take our label off and forget it, so that another project can adopt it."""
     FORGET = auto()
     """It is gone, or is not the object that we made."""
+    DRAIN = auto()
+    """It is in use: wind it down now, and delete it in a later pass."""
     FOREIGN = auto()
     TERMINATING = auto()
 
@@ -58,12 +70,20 @@ class Leftover:
         if fate is Fate.DELETE:
             return recorded_change(Action.DELETE, self.ref, self.entry, self.removal.reason)
         if fate is Fate.RELEASE:
-            label = FieldChange(f'metadata.labels["{marks.PART_OF}"]', labels_of(self.live).get(marks.PART_OF), None)
-            return recorded_change(Action.UPDATE, self.ref, self.entry, f"released, not deleted: {self.removal.reason}", label)
-        return recorded_change(Action.FAILED, self.ref, self.entry, "belongs to another project now, so it is left alone")
+            label = FieldChange(
+                f'metadata.labels["{marks.PART_OF}"]', labels_of(self.live).get(marks.PART_OF), None
+            )
+            return recorded_change(
+                Action.UPDATE, self.ref, self.entry, f"released, not deleted: {self.removal.reason}", label
+            )
+        return recorded_change(
+            Action.FAILED, self.ref, self.entry, "belongs to another project now, so it is left alone"
+        )
 
 
-def recorded_change(action: Action, ref: ObjectRef, entry: Entry, reason: str = "", *diff: FieldChange) -> Change:
+def recorded_change(
+    action: Action, ref: ObjectRef, entry: Entry, reason: str = "", *diff: FieldChange
+) -> Change:
     return Change(action, ref, entry.api_version, entry.source, reason, diff, entry.owner)
 
 
@@ -74,6 +94,8 @@ class Pruning:
     untouched: list[Change] = field(default_factory=list)
     """Held objects, and those that could not be read."""
     warnings: list[Problem] = field(default_factory=list)
+    spared: list[Leftover] = field(default_factory=list)
+    """Unwanted, but protected or not empty. They stay in the inventory."""
 
     def deletions(self) -> list[Leftover]:
         return [leftover for leftover, fate in self.steps if fate is Fate.DELETE]
@@ -99,7 +121,11 @@ def plan_pruning(
     pruning = Pruning()
     dropped = sorted(ref for ref in recorded if ref not in desired)
     # An object that moved to another API group is one object under two names.
-    wanted_uids = {found["metadata"]["uid"] for ref in (desired if dropped else ()) if isinstance(found := live.get(ref), dict)}
+    wanted_uids = {
+        found["metadata"]["uid"]
+        for ref in (desired if dropped else ())
+        if isinstance(found := live.get(ref), dict)
+    }
     for ref in dropped:
         entry, found = recorded[ref], live[ref]
         part = Part(entry.owner, entry.part)
@@ -109,19 +135,30 @@ def plan_pruning(
         elif isinstance(found, Unknown):
             action = Action.UNDETERMINED if found.forbidden and ref.group_kind == SECRET else Action.FAILED
             pruning.untouched.append(recorded_change(action, ref, entry, f"cannot be pruned: {found.why}"))
-        elif (fate := fate_of(entry, found, rules.applysets)) is Fate.FORGET or found is None or found["metadata"]["uid"] in wanted_uids:
+        elif (
+            (fate := fate_of(entry, found, rules.applysets)) is Fate.FORGET
+            or found is None
+            or found["metadata"]["uid"] in wanted_uids
+        ):
             pruning.forgotten.append(ref)
         elif fate is Fate.TERMINATING:
             waits = some(found["metadata"].get("finalizers") or ["its contents"])
             pruning.warnings.append(Problem(f"{ref} is still terminating; it waits for {waits}"))
-        elif fate is Fate.DELETE and rules.settings.protects(ref.kind):
-            hint = f"delete it by hand, take {ref.kind} out of prune.protect, or annotate it {marks.PRUNE}=false"
-            pruning.warnings.append(Problem(f"{ref} is no longer wanted but is protected, so it stays", hint=hint))
         else:
             removal = rules.removals.get(part) or Removal(_dropped_because(entry, rules.revision))
-            pruning.steps.append((Leftover(ref, entry, resources[ref], found, removal), fate))
+            leftover = Leftover(ref, entry, resources[ref], found, removal)
+            if fate in (Fate.DELETE, Fate.DRAIN) and rules.settings.protects(ref.kind):
+                pruning.spared.append(leftover)
+                pruning.warnings.append(protected(ref))
+            else:
+                pruning.steps.append((leftover, fate))
     _spare_containers(pruning, {*recorded, *desired}, rules.state_namespace)
     return pruning
+
+
+def protected(ref: ObjectRef) -> Problem:
+    hint = f"delete it by hand, take {ref.kind} out of prune.protect, or annotate it {marks.PRUNE}=false"
+    return Problem(f"{ref} is no longer wanted but is protected, so it stays", hint=hint)
 
 
 def _dropped_because(entry: Entry, revision: str) -> str:
@@ -143,7 +180,10 @@ def _spare_containers(pruning: Pruning, known: set[ObjectRef], state_namespace: 
             inside = [ref for ref in staying if ref.group_kind == (spec["group"], spec["names"]["kind"])]
         if inside:
             pruning.steps.remove((container, Fate.DELETE))
-            pruning.warnings.append(Problem(f"{container.ref} stays, since deleting it would delete {some(inside)}"))
+            pruning.spared.append(container)
+            pruning.warnings.append(
+                Problem(f"{container.ref} stays, since deleting it would delete {some(inside)}")
+            )
 
 
 def deletion_digest(doomed: Iterable[object]) -> str:

@@ -16,7 +16,12 @@ def restart_sources(desired: Desired) -> list[ObjectRef]:
     if not written or desired.ref.group_kind not in ROLLING:
         return []
     return [
-        ObjectRef("", "Secret" if kind.casefold() == "secret" else "ConfigMap", namespace or desired.ref.namespace, name)
+        ObjectRef(
+            "",
+            "Secret" if kind.casefold() == "secret" else "ConfigMap",
+            namespace or desired.ref.namespace,
+            name,
+        )
         for kind, namespace, name in parse_references(written)
     ]
 

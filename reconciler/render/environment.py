@@ -6,7 +6,7 @@ import json
 import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import wraps
+from functools import partial, wraps
 from importlib.resources import files as package_files
 from typing import Any
 
@@ -34,7 +34,8 @@ class _Undefined(jinja2.StrictUndefined):
         if self._undefined_hint or not isinstance(self._undefined_obj, dict):
             return super()._undefined_message
         name = str(self._undefined_name)
-        return f"{name!r} is undefined; {did_you_mean(name, map(str, self._undefined_obj), 'set it, or use default()')}"
+        hint = did_you_mean(name, map(str, self._undefined_obj), "set it, or use default()")
+        return f"{name!r} is undefined; {hint}"
 
 
 class Environment(ImmutableSandboxedEnvironment):
@@ -69,7 +70,7 @@ class Environment(ImmutableSandboxedEnvironment):
         except Exception as error:
             raise self._explain(name, error) from None
 
-    def concat(self, chunks: Iterable[str]) -> str:  # type: ignore[override]
+    def concat(self, chunks: Iterable[str]) -> str:
         return TemplateText("".join(chunks))
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -94,7 +95,7 @@ class Environment(ImmutableSandboxedEnvironment):
 
     def _parse(self, source: str, name: str | None, filename: str | None) -> nodes.Template:
         tree = super()._parse(source, name, filename)
-        if name in self._files:
+        if name and name in self._files:
             for data in _printed_text(tree):
                 *lines, last = data.data.split("\n")
                 first = len(self._marked)
@@ -141,7 +142,7 @@ class Environment(ImmutableSandboxedEnvironment):
         del self.filters["random"], self.globals["lipsum"]
         self.filters |= {
             "quote": lambda value: self._encoded(as_text(self._holes.plain(value)), json.dumps),
-            "tojson": lambda value, indent=None: self._encoded(value, lambda data: json.dumps(data, indent=indent)),
+            "tojson": self._to_json,
             "toyaml": lambda value: self._encoded(value, lambda data: write_documents([data]).rstrip("\n")),
             "b64encode": lambda value: base64.b64encode(as_text(value).encode()).decode(),
             "sha256": lambda value: hashlib.sha256(as_text(value).encode()).hexdigest(),
@@ -160,6 +161,9 @@ class Environment(ImmutableSandboxedEnvironment):
             ),
             "safe": TemplateText,
         }
+
+    def _to_json(self, value: Any, indent: int | None = None) -> Encoded:
+        return self._encoded(value, partial(json.dumps, indent=indent))
 
     def _encoded(self, value: Any, encode: Callable[[Any], str]) -> Encoded:
         data = self._holes.plain(value)

@@ -48,7 +48,9 @@ class Renderer:
             return []
         # The file's text is only needed to place a problem, and most documents have none.
         bare = replace(document, text=Text(document.text.file, "{}"), number=0, prefix=())
-        problems: list[Problem] = self._in_worker("check", file, bare) and self._in_worker("check", file, document)
+        problems: list[Problem] = self._in_worker("check", file, bare) and self._in_worker(
+            "check", file, document
+        )
         return problems
 
     def rest(self) -> None:
@@ -95,7 +97,11 @@ class _Worker:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "reconciler.render.worker", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
-                env={key: value for key, value in os.environ.items() if key.startswith(("PYTHON", "LD_", "HOME"))}
+                env={
+                    key: value
+                    for key, value in os.environ.items()
+                    if key.startswith(("PYTHON", "LD_", "HOME"))
+                }
                 | {"PYTHONHASHSEED": "0"},
                 stdin=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

@@ -32,7 +32,9 @@ def serve(parent: "Connection[Any, Any]") -> None:
         # Ends a runaway even if the parent, which would have done so, was killed.
         signal.alarm(int(limits.TEMPLATE_SECONDS) * 3)
         try:
-            parent.send(environment.render(file, argument) if task == "render" else schema(file).check(argument))
+            parent.send(
+                environment.render(file, argument) if task == "render" else schema(file).check(argument)
+            )
         except Failure as error:
             parent.send(error)
         signal.alarm(0)

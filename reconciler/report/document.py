@@ -1,16 +1,21 @@
 """The JSON of results. Its fields are public: add to them, and never rename or remove one."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reconciler.core.problems import Problem
-from reconciler.engine.outcome import Outcome
-from reconciler.engine.project import Project
-from reconciler.engine.status import Row
-from reconciler.kube.throttle import Traffic
 from reconciler.plan.change import Action, Change
 from reconciler.report.redact import Redactor
+
+if TYPE_CHECKING:
+    from reconciler.engine.offline import Validation
+    from reconciler.engine.outcome import Outcome
+    from reconciler.engine.project import Project
+    from reconciler.engine.status import Row
+    from reconciler.kube.throttle import Traffic
 
 Json = dict[str, Any]
 VERSION = 1
@@ -52,20 +57,42 @@ def failure_document(problems: Iterable[Problem], project: Project | None = None
     return heading(project) | empty | remarks((), problems, Redactor())
 
 
+def validation_document(validation: Validation) -> Json:
+    project = validation.project
+    return {
+        **heading(project),
+        "valid": not validation.errors,
+        "specs": len(project.specs),
+        "manifests": sum(not document.owners for document in project.manifests),
+        **remarks(validation.warnings, validation.errors, Redactor()),
+    }
+
+
 def traffic_document(traffic: Traffic) -> Json:
-    return {"requests": traffic.requests, "throttled": traffic.throttled, "secondsWaited": round(traffic.waited, 2)}
+    return {
+        "requests": traffic.requests,
+        "throttled": traffic.throttled,
+        "secondsWaited": round(traffic.waited, 2),
+    }
 
 
 def outcome_document(outcome: Outcome) -> Json:
     redactor = Redactor(outcome.secrets)
-    counts = Counter(change.action for change in outcome.changes) + Counter({Action.UNCHANGED: outcome.unchanged})
+    changed = {change.spec for change in outcome.changes}
+    counts = Counter(change.action for change in outcome.changes) + Counter(
+        {Action.UNCHANGED: outcome.unchanged}
+    )
     return {
         **heading(outcome.project),
         "level": outcome.level.value,
         "refused": outcome.refused,
         "summary": {action.value: counts[action] for action in Action},
         "changes": [_change(change, redactor) for change in outcome.changes],
-        "notes": [{"spec": spec, "text": redactor.text(text)} for spec, text in outcome.notes],
+        "notes": [
+            {"spec": note.spec, "text": redactor.text(note.text)}
+            for note in outcome.notes
+            if not note.standing or note.spec in changed
+        ],
         "traffic": traffic_document(outcome.traffic),
         **remarks(outcome.warnings, outcome.problems, redactor),
     }

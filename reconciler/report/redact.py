@@ -10,7 +10,13 @@ from reconciler.core.objects import SECRET, Manifest, ObjectRef
 from reconciler.plan.diff import FieldChange
 
 MASK = "***"
-TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN", "GITLAB_TOKEN", "RECONCILER_WEBHOOK_SECRET", "RECONCILER_STATUS_TOKEN")
+TOKEN_VARIABLES = (
+    "GITHUB_TOKEN",
+    "GH_TOKEN",
+    "GITLAB_TOKEN",
+    "RECONCILER_WEBHOOK_SECRET",
+    "RECONCILER_STATUS_TOKEN",
+)
 # A shorter value, such as "true" or "admin", would blank out ordinary words and so give itself away.
 # A Secret's own diff and errors never show a value, however short.
 _SHORTEST = 8

@@ -23,19 +23,22 @@ def outcome_lines(document: Json, *, verbose: bool = False) -> Iterator[str]:
     is_plan = document["level"] != "applied"
     for change in document["changes"]:
         sign = wording.SIGNS[change["action"]]
-        head = style(f"{sign} {change['action']} {printable(identity_of(change))}", fg=_COLOURS[sign], bold=True)
+        head = style(
+            f"{sign} {change['action']} {printable(identity_of(change))}", fg=_COLOURS[sign], bold=True
+        )
         reason = "" if change["action"] == "failed" else f"  {printable(change['reason'])}"
         yield f"{head}{reason}  {style(printable(change['source']), dim=True)}"
         if verbose or change["action"] != "create":
             yield from _diff(change, None if verbose else _DIFF_LINES)
-    changed = {change["spec"] for change in document["changes"]}
     notes = wording.notes_for(document)
     if document["changes"] and notes:
         yield ""
     for spec, texts in notes.items():
-        yield from (printable(f"{spec}: {text}") for text in texts if verbose or spec in changed or not text.startswith("covers"))
+        yield from (printable(f"{spec}: {text}") for text in texts)
     verb = "Plan for" if is_plan else "Refused to sync" if document["refused"] else "Synced"
-    yield "\n" * bool(document["changes"]) + style(f"{verb} {wording.title(document)}: {wording.counts(document)}.", bold=True)
+    yield "\n" * bool(document["changes"]) + style(
+        f"{verb} {wording.title(document)}: {wording.counts(document)}.", bold=True
+    )
     facts = [wording.LEVELS[document["level"]]] if is_plan else []
     facts += [wording.traffic(document)] if document["level"] != "offline" else []
     yield style("; ".join(facts), dim=True)
@@ -52,7 +55,12 @@ def _diff(change: Json, most: int | None) -> Iterator[str]:
 def status_lines(document: Json, *, opened: bool) -> Iterator[str]:
     yield from table(
         [
-            {"spec": identity_of(row), "synced": row["synced"], "health": row["phase"] or row["health"], "summary": row["summary"]}
+            {
+                "spec": identity_of(row),
+                "synced": row["synced"],
+                "health": row["phase"] or row["health"],
+                "summary": row["summary"],
+            }
             for row in document["specs"]
         ]
     )
@@ -67,7 +75,10 @@ def status_lines(document: Json, *, opened: bool) -> Iterator[str]:
 
 def table(rows: Sequence[Json]) -> Iterator[str]:
     columns = list(rows[0]) if rows else []
-    cells = [[column.upper() for column in columns], *([printable(_cell(row[c])) for c in columns] for row in rows)]
+    cells = [
+        [column.upper() for column in columns],
+        *([printable(_cell(row[c])) for c in columns] for row in rows),
+    ]
     widths = [max(len(line[index]) for line in cells) for index in range(len(columns))]
     for number, line in enumerate(cells if rows else ()):
         padded = (

@@ -29,14 +29,26 @@ def printable(text: str) -> str:
 
 def title(document: Json) -> str:
     target = f" ({document['target']})" if document["target"] else ""
-    revision = f" at {document['revision'][:7]}{' with uncommitted changes' * document['dirty']}" if document["revision"] else ""
+    revision = (
+        f" at {document['revision'][:7]}{' with uncommitted changes' * document['dirty']}"
+        if document["revision"]
+        else ""
+    )
     return f"{document['project'] or 'project'}{target}{revision}"
 
 
 def counts(document: Json) -> str:
     summary, done = document["summary"], document.get("level") == "applied" and not document["refused"]
-    terms = [f"{summary[action]:,} {word if done else f'to {action}'}" for action, word in _DONE.items() if summary[action]]
-    rest = [f"{summary[action]:,} {action}" for action in ("unchanged", "undetermined", "failed") if summary[action]]
+    terms = [
+        f"{summary[action]:,} {word if done else f'to {action}'}"
+        for action, word in _DONE.items()
+        if summary[action]
+    ]
+    rest = [
+        f"{summary[action]:,} {action}"
+        for action in ("unchanged", "undetermined", "failed")
+        if summary[action]
+    ]
     return ", ".join((terms or ["no changes"]) + rest)
 
 

@@ -33,13 +33,17 @@ class Remote:
             self._fetch("--depth=1", f"+{checked_ref(ref)}:{_WANTED}")
             return self.repository.resolve(_WANTED)
         except Failure as error:
-            if not any(sign in str(error) for sign in ("find remote ref", "invalid refspec", "our ref", "shallow")):
+            if not any(
+                sign in str(error) for sign in ("find remote ref", "invalid refspec", "our ref", "shallow")
+            ):
                 raise
         # A short id, or an expression such as main~2, can only be looked up in the whole history.
         self.fetch_history()
         commit = self.repository.commit_of(ref)
         if commit is None:
-            raise failure(f"{self._address.url} has no branch, tag or commit {ref}", hint="name one with --ref")
+            raise failure(
+                f"{self._address.url} has no branch, tag or commit {ref}", hint="name one with --ref"
+            )
         return commit
 
     def fetch_history(self) -> None:
@@ -50,7 +54,14 @@ class Remote:
         for lock in self._folder.rglob("*.lock"):
             lock.unlink()
         self.repository.run(
-            "fetch", "--quiet", "--no-tags", option, "--", self._address.url, *refspecs, env=self._environment()
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            option,
+            "--",
+            self._address.url,
+            *refspecs,
+            env=self._environment(),
         )
 
     def _environment(self) -> dict[str, str]:

@@ -65,7 +65,9 @@ class Repository:
             return None
 
     def revision(self, commit: str) -> Revision:
-        lines = self.run("rev-list", "--no-commit-header", f"-{_ANCESTORS}", "--format=%H %ct %s", commit, "--")
+        lines = self.run(
+            "rev-list", "--no-commit-header", f"-{_ANCESTORS}", "--format=%H %ct %s", commit, "--"
+        )
         (commit, time, subject), *older = (line.split(" ", 2) for line in lines.split("\n"))
         return Revision(commit, subject, int(time), tuple(fields[0][:12] for fields in older))
 

@@ -68,7 +68,9 @@ class _Reader:
             if node and node.type == "link":
                 target, links = self._tree.link_target(path), links + 1
                 if target.startswith("/") or links > _MOST_LINKS:
-                    raise failure("the link leaves the repository or loops", hint="use a relative link inside it")
+                    raise failure(
+                        "the link leaves the repository or loops", hint="use a relative link inside it"
+                    )
                 path, steps = parent, target.split("/") + steps
         if node is None and links:
             raise failure("the link points at nothing")

@@ -77,7 +77,7 @@ class Source:
         return repository.snapshot(fork, self._prefix)
 
     def is_behind(self, own: Revision, synced: Revision) -> bool:
-        """Whether this is a checkout that lacks `synced`. A --ref or a remote is never behind: it was asked for."""
+        """Whether this checkout lacks `synced`. A --ref or a remote is never behind: it was asked for."""
         if self._remote or self._ref or own.commit == synced.commit:
             return False
         if own.commit[:12] in synced.ancestors:

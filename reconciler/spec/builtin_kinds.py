@@ -38,7 +38,9 @@ IS_NAMESPACED = {
     for kind in kinds.split()
 }
 
-ROLLING = frozenset({("agones.dev", "Fleet"), *(("apps", kind) for kind in ("DaemonSet", "Deployment", "StatefulSet"))})
+ROLLING = frozenset(
+    {("agones.dev", "Fleet"), *(("apps", kind) for kind in ("DaemonSet", "Deployment", "StatefulSet"))}
+)
 """Kinds that replace their pods when the pod template changes."""
 
 POD_TEMPLATE_PATHS: dict[tuple[str, str], tuple[str, ...]] = {
@@ -46,4 +48,6 @@ POD_TEMPLATE_PATHS: dict[tuple[str, str], tuple[str, ...]] = {
     ("batch", "CronJob"): ("spec", "jobTemplate", "spec", "template"),
     ("batch", "Job"): ("spec", "template"),
     ("agones.dev", "Fleet"): ("spec", "template", "spec", "template"),
-} | {("apps", kind): ("spec", "template") for kind in ("DaemonSet", "Deployment", "ReplicaSet", "StatefulSet")}
+} | {
+    ("apps", kind): ("spec", "template") for kind in ("DaemonSet", "Deployment", "ReplicaSet", "StatefulSet")
+}

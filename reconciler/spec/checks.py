@@ -19,7 +19,13 @@ _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 _NAME = re.compile(r"(?!\.\.?$)[^/%\x00-\x1f]+")
 _KINDS_BY_FOLDED = {(group, kind.casefold()): kind for group, kind in IS_NAMESPACED}
-_CRD_FIELDS: tuple[Path, ...] = (("group",), ("scope",), ("names", "kind"), ("names", "plural"), ("versions", 0, "name"))
+_CRD_FIELDS: tuple[Path, ...] = (
+    ("group",),
+    ("scope",),
+    ("names", "kind"),
+    ("names", "plural"),
+    ("versions", 0, "name"),
+)
 
 
 def check_document(document: Document) -> list[Problem]:
@@ -97,8 +103,16 @@ def _annotation_faults(key: str, value: str) -> Iterator[_Fault]:
 def _content_faults(body: dict[str, Any]) -> Iterator[_Fault]:
     group, kind = group_kind = group_of(body["apiVersion"]), body["kind"]
     proper = _KINDS_BY_FOLDED.get((group, kind.casefold()), kind)
-    if dig(body, "metadata", "annotations", marks.RESTART_ON) and group != marks.API_GROUP and group_kind not in ROLLING:
-        yield ("metadata", "annotations", marks.RESTART_ON), f"a {kind} has no pods to roll", "put it on the workload"
+    if (
+        dig(body, "metadata", "annotations", marks.RESTART_ON)
+        and group != marks.API_GROUP
+        and group_kind not in ROLLING
+    ):
+        yield (
+            ("metadata", "annotations", marks.RESTART_ON),
+            f"a {kind} has no pods to roll",
+            "put it on the workload",
+        )
     if proper != kind:
         yield ("kind",), "has the wrong letter case", f"did you mean {proper}?"
     elif group_kind == CONFIG_MAP:

@@ -2,8 +2,8 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
-from pydantic.json_schema import GetJsonSchemaHandler, JsonSchemaValue
+from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, WithJsonSchema, model_validator
+from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
 from reconciler.core.names import derived_name
@@ -18,7 +18,9 @@ class Shorthand(Model):
     """A model that can also be written as one scalar."""
 
     @classmethod
-    def __get_pydantic_json_schema__(cls, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+    def __get_pydantic_json_schema__(
+        cls, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
         generated = handler(schema)
         handler.resolve_ref_schema(generated)["type"] = ["object", "string", "integer"]
         return generated
@@ -62,7 +64,9 @@ class Mount(Shorthand):
     @classmethod
     def expand_shorthand(cls, written: Any) -> Any:
         if isinstance(written, str):
-            *paths, mode = written.split(":") if written.endswith((":ro", ":rw")) else (*written.split(":"), "rw")
+            *paths, mode = (
+                written.split(":") if written.endswith((":ro", ":rw")) else (*written.split(":"), "rw")
+            )
             if len(paths) > 2 or not all(path.startswith("/") for path in paths):
                 raise ValueError('not a mount; write "/on/node:/in/container:ro" or a map')
             return {"hostPath": paths[0], "mountPath": paths[-1], "readOnly": mode == "ro"}
@@ -74,7 +78,9 @@ class Mount(Shorthand):
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         if len(self._sources()) != 1:
-            raise ValueError("needs exactly one of hostPath, configMap, secret, persistentVolumeClaim, emptyDir")
+            raise ValueError(
+                "needs exactly one of hostPath, configMap, secret, persistentVolumeClaim, emptyDir"
+            )
         return self
 
     def _sources(self) -> Manifest:
@@ -82,7 +88,8 @@ class Mount(Shorthand):
             "hostPath": self.host_path and {"path": self.host_path},
             "configMap": self.config_map and {"name": self.config_map},
             "secret": self.secret and {"secretName": self.secret},
-            "persistentVolumeClaim": self.persistent_volume_claim and {"claimName": self.persistent_volume_claim},
+            "persistentVolumeClaim": self.persistent_volume_claim
+            and {"claimName": self.persistent_volume_claim},
             "emptyDir": self.empty_dir,
         }
         return {kind: source for kind, source in sources.items() if source is not None}
@@ -196,7 +203,7 @@ class ContainerOptions(Model):
         return [port.written() for port in self.ports]
 
     def pod(self, labels: dict[str, str], spec: Manifest | None = None) -> Manifest:
-        """The pod template. The user's `podTemplate` wins over `spec`, but never over the selector's `labels`."""
+        """The pod template. `podTemplate` wins over `spec`, but never over the selector's `labels`."""
         container = {
             "name": MAIN,
             "image": self.image,
@@ -244,6 +251,8 @@ def merge_by_name(base: Any, over: Any, field: str = "") -> Any:
             for item in over:
                 name = item[key], item.get("protocol", "TCP")
                 # A variable or a volume has one source, so it is replaced whole.
-                by_name[name] = item if field in ("env", "volumes") else merge_by_name(by_name.get(name), item)
+                by_name[name] = (
+                    item if field in ("env", "volumes") else merge_by_name(by_name.get(name), item)
+                )
             return list(by_name.values())
     return over

@@ -38,7 +38,9 @@ def documents_in(text: Text, parsed: Iterable[Parsed]) -> list[Document]:
 def _flatten(document: Document) -> Iterator[Document]:
     body = document.body
     kind = dig(body, "kind")
-    if not (isinstance(kind, str) and kind.endswith("List") and isinstance(body.get("items", 0), list | None)):
+    if not (
+        isinstance(kind, str) and kind.endswith("List") and isinstance(body.get("items", 0), list | None)
+    ):
         yield document
         return
     for index, item in enumerate(body["items"] or ()):

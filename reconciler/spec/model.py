@@ -80,7 +80,9 @@ def _count_or_percent(written: Any) -> int | str:
     raise ValueError("must be a whole number or a percentage; write 2 or 25%")
 
 
-DnsLabel = Annotated[str, _rule(is_dns_label, "must be at most 63 lower-case letters, digits and inner dashes")]
+DnsLabel = Annotated[
+    str, _rule(is_dns_label, "must be at most 63 lower-case letters, digits and inner dashes")
+]
 DnsName = Annotated[str, _rule(is_dns_subdomain, "must be lower-case letters, digits, inner dashes and dots")]
 LabelKey = Annotated[str, _rule(is_label_key, "must be a label key, such as example.com/worker")]
 LabelValue = Annotated[str, _rule(is_label_value, "must be at most 63 letters, digits and inner - _ .")]

@@ -16,7 +16,12 @@ SETTINGS_FILE = "reconciler.yaml"
 class Prune(Model):
     limit: int = Field(25, ge=0)
     """Most deletions that one change in git may cause."""
-    protect: list[Word] = ["Namespace", "CustomResourceDefinition", "PersistentVolumeClaim", "PersistentVolume"]
+    protect: list[Word] = [
+        "Namespace",
+        "CustomResourceDefinition",
+        "PersistentVolumeClaim",
+        "PersistentVolume",
+    ]
     """Kinds that are never deleted or replaced."""
     approve: Word | None = None
     """Permits exactly the deletions whose digest a refused plan printed."""
@@ -83,7 +88,9 @@ class Settings(Target):
         if target not in self.targets:
             known = f"it has {', '.join(self.targets)}" if self.targets else "it has none; drop --target"
             raise failure(
-                f"there is no target {target}", Location(SETTINGS_FILE), did_you_mean(target, self.targets, known)
+                f"there is no target {target}",
+                Location(SETTINGS_FILE),
+                did_you_mean(target, self.targets, known),
             )
         chosen = self.targets[target]
         overrides = {field: getattr(chosen, field) for field in chosen.model_fields_set}
@@ -107,7 +114,9 @@ def _overlay(base: Any, over: Any) -> Any:
 
 def read_settings(files: Mapping[str, bytes]) -> Settings:
     if "reconciler.yml" in files:
-        raise failure("the settings are not read from here", Location("reconciler.yml"), f"name it {SETTINGS_FILE}")
+        raise failure(
+            "the settings are not read from here", Location("reconciler.yml"), f"name it {SETTINGS_FILE}"
+        )
     text = decode(SETTINGS_FILE, files.get(SETTINGS_FILE, b""))
     documents = read_documents(text, literal_keys=True)
     if len(documents) > 1:

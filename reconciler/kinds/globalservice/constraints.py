@@ -34,7 +34,9 @@ class Constraint:
         return self.written.lower().startswith(("node.id=", "node.id!"))
 
     def admits(self, node: Manifest) -> bool:
-        return self.requirement.matches({_NAME: node["metadata"]["name"]} if self.is_on_name else labels_of(node))
+        return self.requirement.matches(
+            {_NAME: node["metadata"]["name"]} if self.is_on_name else labels_of(node)
+        )
 
 
 def parse_constraint(text: Any) -> Constraint:

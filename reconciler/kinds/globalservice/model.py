@@ -32,7 +32,10 @@ class RollingUpdate(Model):
     def settings(self) -> dict[str, Any]:
         surge = self.max_surge or 0
         default = 1 if surge in (0, "0%") else 0
-        return {"maxUnavailable": default if self.max_unavailable is None else self.max_unavailable, "maxSurge": surge}
+        return {
+            "maxUnavailable": default if self.max_unavailable is None else self.max_unavailable,
+            "maxSurge": surge,
+        }
 
 
 class GlobalService(Container):

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from reconciler.core.facts import Fact, Unknown
-from reconciler.core.intent import Hold, Part, Removal
+from reconciler.core.intent import Hold, Note, Part, Removal
 from reconciler.core.names import derived_name
 from reconciler.core.objects import Manifest, dig, digest
 from reconciler.core.scheduling import mismatch, narrowed, pinned, untolerated
@@ -17,7 +17,9 @@ from reconciler.spec.container import merge_by_name
 
 
 def _tolerating(effect: str, *conditions: str) -> list[Manifest]:
-    return [{"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": effect} for name in conditions]
+    return [
+        {"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": effect} for name in conditions
+    ]
 
 
 # What the DaemonSet controller adds to every pod.
@@ -40,7 +42,9 @@ def pod_labels(spec: Spec[GlobalService]) -> dict[str, str]:
     return {LABEL: derived_name(spec.name)}
 
 
-def resolve_service(spec: Spec[GlobalService], nodes: Fact, recorded: Collection[str], into: Resolution) -> None:
+def resolve_service(
+    spec: Spec[GlobalService], nodes: Fact, recorded: Collection[str], into: Resolution
+) -> None:
     service, pod = spec.body, _pod(spec)
     if service.mode == "service":
         inputs = {
@@ -58,9 +62,11 @@ def resolve_service(spec: Spec[GlobalService], nodes: Fact, recorded: Collection
     verdicts = sorted(_verdict(spec, pod["spec"], node) for node in nodes)
     into.findings[spec.key] = verdicts
     covered = sum(verdict.excluded_by is None for verdict in verdicts)
-    into.notes.append((spec.key, f"covers {covered} of {count(len(verdicts), 'node')}"))
+    into.notes.append(Note(spec.key, f"covers {covered} of {count(len(verdicts), 'node')}", standing=True))
     if not covered:
-        into.warnings.append(spec.remark("no node matches", f"`reconciler status --spec {spec.key}` says why"))
+        into.warnings.append(
+            spec.remark("no node matches", f"`reconciler status --spec {spec.key}` says why")
+        )
     if service.mode == "job":
         _resolve_jobs(spec, pod, verdicts, recorded, into)
 
@@ -90,13 +96,19 @@ def _verdict(spec: Spec[GlobalService], pod: Manifest, node: Manifest) -> Verdic
     if dig(node, "spec", "unschedulable"):
         # Only the node lifecycle controller turns a cordon into this taint, and it may lag.
         cordon = _tolerating("NoSchedule", "unschedulable")
-        node = {"spec": {"taints": dig(node, "spec", "taints", default=[]) + cordon}} | {"metadata": node["metadata"]}
+        node = {"spec": {"taints": dig(node, "spec", "taints", default=[]) + cordon}} | {
+            "metadata": node["metadata"]
+        }
     run = f"{name}/{digest(node['metadata'].get('uid'), 8)}/{spec.digest}"
     return Verdict(name, True, untolerated(tolerations, node), run)
 
 
 def _resolve_jobs(
-    spec: Spec[GlobalService], pod: Manifest, verdicts: list[Verdict], recorded: Collection[str], into: Resolution
+    spec: Spec[GlobalService],
+    pod: Manifest,
+    verdicts: list[Verdict],
+    recorded: Collection[str],
+    into: Resolution,
 ) -> None:
     """A run's part names its node and spec, so the inventory alone remembers what has run."""
     runs = [(part, *part.split("/")) for part in recorded if part]
@@ -117,7 +129,9 @@ def _resolve_jobs(
         if current is None:
             into.removals[part] = Removal(f"node {node} is gone", routine=unchanged)
         elif not current.matches:
-            into.removals[part] = Removal(f"node {node} no longer meets {current.excluded_by}", routine=unchanged)
+            into.removals[part] = Removal(
+                f"node {node} no longer meets {current.excluded_by}", routine=unchanged
+            )
         elif current.excluded_by:
             # Forgetting the run would repeat it once the taint is lifted.
             into.holds[part] = Hold(f"node {node} has {current.excluded_by}", undetermined=False)

@@ -13,14 +13,25 @@ def describe_service(spec: Spec[GlobalService], sight: Sight, pods: Fact) -> Vie
     verdicts: list[Verdict] | None = sight.finding
     if verdicts is None:
         return View(sight.health)
-    ours = [] if isinstance(pods, Unknown) else [p for p in pods if pod_labels(spec).items() <= labels_of(p).items()]
+    ours = (
+        []
+        if isinstance(pods, Unknown)
+        else [p for p in pods if pod_labels(spec).items() <= labels_of(p).items()]
+    )
     ours.sort(key=lambda pod: (not is_terminating(pod), pod["metadata"]["creationTimestamp"]))
     newest = {node_of(pod): pod for pod in ours}
     rows = []
     for verdict in verdicts:
         pod = newest.get(verdict.node)
         state, reason = _state(verdict, pod, sight, readable=not isinstance(pods, Unknown))
-        rows.append({"node": verdict.node, "pod": pod["metadata"]["name"] if pod else "", "state": state, "reason": reason})
+        rows.append(
+            {
+                "node": verdict.node,
+                "pod": pod["metadata"]["name"] if pod else "",
+                "state": state,
+                "reason": reason,
+            }
+        )
     wanted = [row for row, verdict in zip(rows, verdicts, strict=True) if verdict.excluded_by is None]
     health = sight.health
     if not wanted:
@@ -32,7 +43,7 @@ def describe_service(spec: Spec[GlobalService], sight: Sight, pods: Fact) -> Vie
 
 
 def _state(verdict: Verdict, pod: Manifest | None, sight: Sight, *, readable: bool) -> tuple[str, str]:
-    if verdict.run in sight.objects:
+    if verdict.run and verdict.run in sight.objects:
         jobs = sight.objects[verdict.run]
         health = health_of(jobs[0]) if jobs else Health(Status.READY, "its Job was cleaned up")
         return ("Completed" if health.status is Status.READY else health.status.value), health.message
@@ -40,6 +51,10 @@ def _state(verdict: Verdict, pod: Manifest | None, sight: Sight, *, readable: bo
         stays = "; its earlier pod stays" if pod and verdict.matches and not is_terminating(pod) else ""
         return "Skipped", verdict.excluded_by + stays
     if pod is None or verdict.run:
-        return (Status.MISSING.value, "no pod yet") if readable else (Status.UNKNOWN.value, "pods cannot be read")
+        return (
+            (Status.MISSING.value, "no pod yet")
+            if readable
+            else (Status.UNKNOWN.value, "pods cannot be read")
+        )
     health = health_of(pod)
     return health.status.value, "" if health.status is Status.READY else health.message

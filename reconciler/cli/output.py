@@ -1,0 +1,74 @@
+"""Results go to stdout; errors, logs and progress go to stderr."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from reconciler.core.problems import Failure
+from reconciler.report.document import Json, failure_document, outcome_document
+from reconciler.report.logs import PlainFormatter
+from reconciler.report.terminal import outcome_lines, remark_lines
+
+if TYPE_CHECKING:
+    from reconciler.engine.outcome import Outcome
+
+
+class _Stderr(logging.StreamHandler[Any]):
+    """Looks sys.stderr up for each line, as a progress bar replaces it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr
+        super().emit(record)
+
+
+def start_logging(formatter: logging.Formatter) -> None:
+    handler = _Stderr()
+    handler.setFormatter(formatter)
+    logging.basicConfig(handlers=[handler], level=logging.CRITICAL, force=True)
+    logging.getLogger("reconciler").setLevel(logging.INFO)
+
+
+@contextmanager
+def reporting(output: str = "text") -> Iterator[None]:
+    """Around a command. Where JSON is asked for, a failure is JSON too."""
+    start_logging(PlainFormatter())
+    try:
+        yield
+    except Failure as error:
+        if output == "json":
+            print_json(failure_document(error.problems))
+        raise
+
+
+def print_lines(lines: Iterable[str], *, err: bool = False) -> None:
+    if text := "\n".join(lines):
+        typer.echo(text, err=err)
+
+
+def print_json(document: Any) -> None:
+    typer.echo(json.dumps(document, indent=2))
+
+
+def show(document: Json, output: str, lines: Iterable[str]) -> None:
+    """Ends the command with status 1 if the document has errors."""
+    if output == "json":
+        print_json(document)
+    else:
+        print_lines(lines)
+    print_lines(remark_lines(document), err=True)
+    if document["errors"]:
+        raise typer.Exit(1)
+
+
+def show_outcome(outcome: "Outcome", output: str, *, verbose: bool = False) -> None:
+    document = outcome_document(outcome)
+    show(document, output, outcome_lines(document, verbose=verbose))
+
+
+def show_failure(error: Failure) -> None:
+    print_lines(remark_lines(failure_document(error.problems)), err=True)

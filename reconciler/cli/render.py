@@ -1,0 +1,47 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from reconciler.cli import options
+
+
+class Format(StrEnum):
+    YAML = "yaml"
+    JSON = "json"
+
+
+def render(
+    location: options.Location = ".",
+    ref: options.Ref = None,
+    path: options.Subfolder = "",
+    target: options.Target = None,
+    output: Annotated[
+        Format, typer.Option("--output", "-o", case_sensitive=False, help="The form of the result.")
+    ] = Format.YAML,
+) -> None:
+    """Print the manifests in the order of applying, with no cluster.
+
+    What depends on live facts is left out, with a note. This is the one command that prints Secrets.
+
+    \b
+    Examples:
+      reconciler render
+      reconciler render --target staging -o json
+    """
+    from reconciler.cli.output import print_json, print_lines, reporting
+    from reconciler.engine.desire import desire_offline
+    from reconciler.engine.project import load
+    from reconciler.report.wording import printable
+    from reconciler.source.source import Source
+    from reconciler.spec.yaml_writer import write_documents
+
+    with reporting(output), Source(location, ref, path) as source:
+        wanted = desire_offline(load(source.read(), target))
+    manifests = [wanted.objects[each].manifest for level in wanted.order.levels for each in level]
+    if output is Format.JSON:
+        print_json({"apiVersion": "v1", "kind": "List", "items": manifests})
+    else:
+        typer.echo(write_documents(manifests).encode(), nl=False)
+    notes = (note for note in wanted.resolution.notes if not note.standing)
+    print_lines((printable(f"note: {note.spec}: {note.text}") for note in notes), err=True)

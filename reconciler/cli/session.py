@@ -1,0 +1,71 @@
+"""What a command that reaches a cluster sets up: the client, the progress bar and Ctrl-C."""
+
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from reconciler.apply.control import Progress
+from reconciler.engine.project import Project
+from reconciler.kube.client import Client
+from reconciler.kube.credentials import Access
+
+log = logging.getLogger(__name__)
+
+
+def connect(
+    project: Project, kubeconfig: str | None, context: str | None, concurrency: int, qps: float
+) -> Client:
+    # Raises for a project that names no inventory, before any credential is touched.
+    _ = project.identity
+    return Client(Access(kubeconfig, context or project.settings.context), concurrency, qps)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield Progress()
+        return
+    import rich.console
+    import rich.progress
+
+    columns = (*rich.progress.Progress.get_default_columns()[:2], rich.progress.MofNCompleteColumn())
+    console = rich.console.Console(stderr=True, soft_wrap=True)
+    with rich.progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("reading the cluster", total=None)
+
+        class Bar(Progress):
+            def begin(self, activity: str, total: int) -> None:
+                bar.reset(task, description=activity, total=total)
+
+            def advance(self, done: int = 1) -> None:
+                bar.advance(task, done)
+
+        yield Bar()
+
+
+@contextmanager
+def stop_signals(also: Callable[[], None] = lambda: None) -> Iterator[Callable[[], bool]]:
+    """The first SIGINT or SIGTERM asks for a clean stop, and the second ends the process."""
+    asked = threading.Event()
+    numbers = (signal.SIGINT, signal.SIGTERM)
+
+    def ask(*_: object) -> None:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+        asked.set()
+        # The interrupted code may hold any lock, so the rest happens on another thread.
+        threading.Thread(target=announce, daemon=True).start()
+
+    def announce() -> None:
+        log.warning("stopping after the requests under way; signal again to end at once")
+        also()
+
+    earlier = [signal.signal(number, ask) for number in numbers]
+    try:
+        yield asked.is_set
+    finally:
+        for number, handler in zip(numbers, earlier, strict=True):
+            signal.signal(number, handler)

@@ -1,0 +1,29 @@
+from reconciler.cli import options
+
+
+def validate(
+    location: options.Location = ".",
+    ref: options.Ref = None,
+    path: options.Subfolder = "",
+    target: options.Target = None,
+    output: options.Output = options.Format.TEXT,
+) -> None:
+    """Report every mistake in a repository, with no cluster.
+
+    Without --target, every target is checked.
+
+    \b
+    Examples:
+      reconciler validate
+      reconciler validate --ref origin/main -o json
+    """
+    from reconciler.cli.output import reporting, show
+    from reconciler.core.text import count
+    from reconciler.engine import offline
+    from reconciler.report.document import validation_document
+    from reconciler.source.source import Source
+
+    with reporting(output), Source(location, ref, path) as source:
+        document = validation_document(offline.validate(source.read(), target))
+    found = f"Valid: {count(document['specs'], 'spec')} and {count(document['manifests'], 'manifest')}."
+    show(document, output, [found] if document["valid"] else [])

@@ -1,0 +1,63 @@
+"""The end of a project: a sync of nothing, and then of its state."""
+
+from dataclasses import replace
+
+from reconciler.apply.control import Control
+from reconciler.core.intent import Removal
+from reconciler.core.problems import Problem
+from reconciler.core.text import count, some
+from reconciler.engine.custody import Custody, exclusively
+from reconciler.engine.outcome import Outcome
+from reconciler.engine.planning import plan
+from reconciler.engine.project import Project
+from reconciler.engine.survey import Survey
+from reconciler.engine.syncing import sync
+from reconciler.kube.client import Client
+from reconciler.kube.reader import Reader
+from reconciler.plan.prune import Fate, Leftover, Pruning
+
+
+def destroy(project: Project, client: Client, control: Control, *, orphan: bool, dry_run: bool) -> Outcome:
+    """`project` holds settings alone. What is protected is released, since no state will remember it."""
+    control, reader = replace(control, allow_mass_delete=True), Reader(client)
+    if dry_run:
+        outcome = plan(_survey(Custody(client, project), reader, orphan), client, control)
+    else:
+        with exclusively(client, project, "destroy", control) as lease:
+            custody = Custody(client, project)
+            found = _survey(custody, reader, orphan)
+            outcome = sync(found, custody, reader, control)
+            if draining := [step.ref for step, fate in found.pruning.steps if fate is Fate.DRAIN]:
+                outcome.errors.append(
+                    Problem(f"still in use: {some(draining)}", hint="run destroy again later")
+                )
+            if not outcome.problems:
+                custody.delete()
+                lease.release(delete=True)
+    outcome.traffic = client.throttle.traffic
+    return outcome
+
+
+def _survey(custody: Custody, reader: Reader, orphan: bool) -> Survey:
+    found = custody.survey(reader)
+    planned = found.pruning
+
+    def released(leftover: Leftover, why: str) -> tuple[Leftover, Fate]:
+        return replace(leftover, removal=Removal(why)), Fate.RELEASE
+
+    steps = [
+        released(leftover, "the project is destroyed with --orphan")
+        if orphan
+        else (replace(leftover, removal=Removal("the project is destroyed")), fate)
+        for leftover, fate in planned.steps
+        if fate is not Fate.FOREIGN
+    ]
+    steps += [released(leftover, "it is protected, or holds what is") for leftover in planned.spared]
+    foreign = [leftover.ref for leftover, fate in planned.steps if fate is Fate.FOREIGN]
+    found.pruning = Pruning(steps, planned.forgotten + foreign, planned.untouched)
+    if planned.spared and not orphan:
+        kept = f"{count(len(planned.spared), 'object')} kept: {some(each.ref for each in planned.spared)}"
+        found.warnings.append(Problem(kept, hint="they are protected; delete them by hand if that is meant"))
+    if custody.stored.parent is None and not custody.state.entries:
+        found.warnings.append(Problem(f"the cluster has no state of {found.project.identity}"))
+    return found

@@ -1,0 +1,51 @@
+"""What each command does against a cluster, from the Lease to the outcome."""
+
+from dataclasses import replace
+
+from reconciler.apply.control import Control
+from reconciler.core.problems import failure
+from reconciler.engine.custody import Custody, exclusively
+from reconciler.engine.outcome import Level, Outcome
+from reconciler.engine.planning import opening, plan
+from reconciler.engine.project import Project
+from reconciler.engine.status import Row, status
+from reconciler.engine.syncing import sync
+from reconciler.kube.client import Client
+from reconciler.kube.reader import Reader
+from reconciler.plan.change import describe_revision
+from reconciler.source.source import Source
+
+
+def plan_pass(project: Project, client: Client, control: Control, *, deep: bool = False) -> Outcome:
+    found = Custody(client, project).survey(Reader(client))
+    return _with_traffic(plan(found, client, control, deep=deep), client)
+
+
+def sync_pass(project: Project, source: Source, client: Client, control: Control) -> Outcome:
+    reader = Reader(client)
+    with exclusively(client, project, "sync", control):
+        custody = Custody(client, project)
+        _refuse_stale_checkout(project, source, custody)
+        outcome = sync(custody.survey(reader), custody, reader, control)
+    return _with_traffic(outcome, client)
+
+
+def status_pass(project: Project, client: Client) -> tuple[Outcome, list[Row]]:
+    reader = Reader(client)
+    found = Custody(client, project).survey(reader)
+    return opening(found, Level.READ_ONLY), status(found, reader)
+
+
+def _refuse_stale_checkout(project: Project, source: Source, custody: Custody) -> None:
+    own, synced = project.snapshot.revision, custody.state.revision
+    if own and synced and source.is_behind(own, synced):
+        raise failure(
+            f"refused: the cluster is at {describe_revision(replace(synced, dirty=False))}, "
+            f"and this checkout ({own.commit[:7]}) is behind it",
+            hint=f"pull first; or, to go back on purpose, pass --ref {own.commit[:12]}",
+        )
+
+
+def _with_traffic(outcome: Outcome, client: Client) -> Outcome:
+    outcome.traffic = client.throttle.traffic
+    return outcome

@@ -1,0 +1,30 @@
+"""Small documents that many tests start from."""
+
+
+def manifest(api_version, kind, name, namespace=None, *, labels=None, annotations=None, **body):
+    metadata = {"name": name, "namespace": namespace, "labels": labels, "annotations": annotations}
+    present = {key: value for key, value in metadata.items() if value}
+    return {"apiVersion": api_version, "kind": kind, "metadata": present, **body}
+
+
+def config_map(name, namespace=None, data=None, **metadata):
+    return manifest("v1", "ConfigMap", name, namespace, data=data or {"k": "v"}, **metadata)
+
+
+def pod_template(name, image="example.invalid/web:1", **container):
+    containers = [{"name": "app", "image": image, **container}]
+    return {"metadata": {"labels": {"app": name}}, "spec": {"containers": containers}}
+
+
+def deployment(name="web", namespace=None, *, annotations=None, replicas=None, **container):
+    body = {"selector": {"matchLabels": {"app": name}}, "template": pod_template(name, **container)}
+    body |= {} if replicas is None else {"replicas": replicas}
+    return manifest("apps/v1", "Deployment", name, namespace, annotations=annotations, spec=body)
+
+
+def spec(kind, name, namespace=None, *, annotations=None, **body):
+    return manifest("reconciler.dev/v1", kind, name, namespace, annotations=annotations, spec=body)
+
+
+def uid(live):
+    return live["metadata"]["uid"]
