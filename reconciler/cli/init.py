@@ -19,7 +19,7 @@ class _Starter(Template):
 
 def init(
     folder: Annotated[
-        Path, typer.Argument(metavar="[DIR]", file_okay=False, help="Made if missing.")
+        Path, typer.Argument(metavar="DIR", file_okay=False, help="Made if missing.")
     ] = Path(),
     name: Annotated[
         str | None,

@@ -21,7 +21,7 @@ def seconds(written: str) -> float:
         raise typer.BadParameter(str(error)) from None
 
 
-Location = Annotated[str, typer.Argument(metavar="[SOURCE]", help="A folder or a git URL.")]
+Location = Annotated[str, typer.Argument(metavar="SOURCE", help="A folder or a git URL.")]
 Ref = Annotated[
     str | None,
     typer.Option("--ref", metavar="REF", help="Read this branch, tag or commit, not the working tree."),

@@ -10,7 +10,7 @@ from reconciler.core.problems import did_you_mean, failure
 def schema(
     kind: Annotated[
         str | None,
-        typer.Argument(metavar="[KIND]", help="A built-in kind, or `settings`. Left out: all, by name."),
+        typer.Argument(metavar="KIND", help="A built-in kind, or `settings`. Left out: all, by name."),
     ] = None,
     out: Annotated[
         Path | None,
