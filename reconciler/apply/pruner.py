@@ -12,6 +12,8 @@ from reconciler.kube.errors import ApiError
 from reconciler.kube.parallel import side_by_side
 from reconciler.kube.reader import Reader
 from reconciler.plan.change import Action, Change
+from reconciler.plan.drain import WIND_DOWN, is_wound_down
+from reconciler.plan.ignore import scaled_by
 from reconciler.plan.order import stage_of
 from reconciler.plan.prune import Fate, Leftover, fate_of, recorded_change
 
@@ -32,8 +34,9 @@ def prune(
     client.throttle.backlog = len(steps)
     control.progress.begin("pruning", len(steps))
 
-    def lateness(step: tuple[Leftover, Fate]) -> int:
-        return -stage_of(step[0].ref)
+    def lateness(step: tuple[Leftover, Fate]) -> tuple[int, bool]:
+        # An autoscaler would undo the draining of what it scales.
+        return -stage_of(step[0].ref), scaled_by(step[0].live) is None
 
     for _, stage in groupby(sorted(steps, key=lateness), lateness):
         failed = False
@@ -50,7 +53,7 @@ def prune(
 
 
 def _prune_one(reader: Reader, applysets: tuple[str, ...], leftover: Leftover, fate: Fate) -> Pruned:
-    ref, client, releasing = leftover.ref, reader.client, fate is Fate.RELEASE
+    ref, client, planned = leftover.ref, reader.client, fate
     try:
         for _ in range(_ATTEMPTS):
             try:
@@ -62,8 +65,8 @@ def _prune_one(reader: Reader, applysets: tuple[str, ...], leftover: Leftover, f
             fate = fate_of(leftover.entry, live, applysets)
             if live is None or fate in (Fate.FORGET, Fate.TERMINATING):
                 return Pruned(ref, None, forget=fate is Fate.FORGET)
-            if releasing and fate is Fate.DELETE:
-                fate = Fate.RELEASE
+            if planned in (Fate.RELEASE, Fate.DRAIN) and fate in (Fate.DELETE, Fate.DRAIN):
+                fate = planned
             leftover = replace(leftover, live=live)
         reason = "it keeps changing"
     except ApiError as error:
@@ -79,7 +82,10 @@ def _carry_out(reader: Reader, leftover: Leftover, fate: Fate) -> Pruned:
         lingering = reader.client.delete(resource, live, unchanged=True)
         reader.learn(resource, ref, lingering, deleted=live)
         return Pruned(ref, leftover.change(fate), forget=lingering is None)
+    pinned = {"resourceVersion": live["metadata"]["resourceVersion"]}
+    if fate is Fate.DRAIN and not is_wound_down(live):
+        reader.learn(resource, ref, reader.client.patch(resource, live, {"metadata": pinned} | WIND_DOWN))
     if fate is Fate.RELEASE:
-        metadata = {"resourceVersion": live["metadata"]["resourceVersion"], "labels": {marks.PART_OF: None}}
-        reader.client.patch(resource, live, {"metadata": metadata})
-    return Pruned(ref, leftover.change(fate), forget=True)
+        unlabelled = {"metadata": pinned | {"labels": {marks.PART_OF: None}}}
+        reader.learn(resource, ref, reader.client.patch(resource, live, unlabelled))
+    return Pruned(ref, leftover.change(fate), forget=fate is not Fate.DRAIN)

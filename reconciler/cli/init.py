@@ -18,9 +18,7 @@ class _Starter(Template):
 
 
 def init(
-    folder: Annotated[
-        Path, typer.Argument(metavar="DIR", file_okay=False, help="Made if missing.")
-    ] = Path(),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", file_okay=False, help="Made if missing.")] = Path(),
     name: Annotated[
         str | None,
         typer.Option(

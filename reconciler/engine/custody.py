@@ -42,8 +42,9 @@ class Custody:
         if former and self.state.memory.get(_MOVED) != former.applyset:
             self._inherit(former, Store(client, former).load())
 
-    def survey(self, reader: Reader, now: float | None = None) -> Survey:
-        found = survey(self._project, reader, self.state, self.applysets, now or self._client.transport.now())
+    def survey(self, reader: Reader, *, may_release: bool = True) -> Survey:
+        now = self._client.transport.now()
+        found = survey(self._project, reader, self.state, self.applysets, now, may_release)
         if self.stored.damaged:
             message = (
                 "the project's state is damaged; it is rebuilt by adoption, and nothing is pruned this time"

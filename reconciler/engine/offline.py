@@ -6,12 +6,14 @@ from reconciler.core.intent import EVERY_PART, Part
 from reconciler.core.memo import Memo
 from reconciler.core.objects import ObjectRef
 from reconciler.core.problems import Failure, Problem, in_order
+from reconciler.core.state import Entry, State
 from reconciler.engine.desire import Desire, desire_offline
 from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.project import Project, collecting, load, load_leniently
 from reconciler.plan.change import Action, Change, describe_revision
 from reconciler.plan.desired import Desired, is_kept
 from reconciler.plan.diff import diff
+from reconciler.plan.drain import FLEET
 from reconciler.plan.fields import without
 from reconciler.plan.ignore import REPLICAS, ignored_paths, pointers_for, scaled_by
 from reconciler.plan.prune import protected, refusal
@@ -57,16 +59,20 @@ def validate(snapshot: Snapshot, target: str | None) -> Validation:
 def compare(base: Snapshot, project: Project) -> Outcome:
     """The plan from `base` to `project`, for a cluster that is in step with `base`."""
     outcome = Outcome(project, Level.OFFLINE)
-    new = desire_offline(project, _ANY_APPLYSET)
     earlier, old = _base(base, project, outcome)
+    entries = {
+        ref: Entry("", "", owner=each.part.owner, part=each.part.name) for ref, each in old.objects.items()
+    }
+    new = desire_offline(project, _ANY_APPLYSET, State(entries, old.resolution.remember))
     outcome.notes, outcome.warnings = new.resolution.notes, outcome.warnings + new.resolution.warnings
     outcome.saw(each.manifest for side in (old, new) for each in side.objects.values())
     revision = describe_revision(project.snapshot.revision)
     autoscaled = {scaled_by(each.manifest) for each in new.objects.values()}
     for ref in (ref for level in new.order.levels for ref in level):
         after = new.objects[ref]
+        cause = new.causes.get(after.part)
         if ref not in old.objects:
-            outcome.add([after.change(Action.CREATE, f"added in {revision}", after.contents())])
+            outcome.add([after.change(Action.CREATE, cause or f"added in {revision}", after.contents())])
             continue
         pointers = pointers_for(ref, project.settings.ignore) + ((REPLICAS,) if ref[1:] in autoscaled else ())
         changes = diff(
@@ -78,7 +84,11 @@ def compare(base: Snapshot, project: Project) -> Outcome:
             )
         )
         outcome.add(
-            [after.change(Action.UPDATE if changes else Action.UNCHANGED, f"changed in {revision}", changes)]
+            [
+                after.change(
+                    Action.UPDATE if changes else Action.UNCHANGED, cause or f"changed in {revision}", changes
+                )
+            ]
         )
     for ref in sorted(old.objects.keys() - new.objects.keys()):
         outcome.add(_dropped(old.objects[ref], new, project, outcome))
@@ -108,12 +118,15 @@ def _dropped(before: Desired, new: Desire, project: Project, outcome: Outcome) -
     holds, why = new.resolution.holds, f"removed in {describe_revision(project.snapshot.revision)}"
     if hold := holds.get(before.part) or holds.get(Part(before.part.owner, EVERY_PART)):
         return [before.change(Action.UNDETERMINED, f"no longer wanted by git, but {hold.reason}")]
+    if removal := new.resolution.removals.get(before.part):
+        why = removal.reason
     if is_kept(before.manifest):
         return [before.change(Action.UPDATE, f"released, not deleted: {why}")]
     if project.settings.prune.protects(before.ref.kind):
         outcome.warnings.append(protected(before.ref))
         return []
-    return [before.change(Action.DELETE, why)]
+    drained = "; drained first if it has allocated servers" * (before.ref.group_kind == FLEET)
+    return [before.change(Action.DELETE, why + drained)]
 
 
 def _hanging_on_live_facts(earlier: Project, old: Desire, project: Project, new: Desire) -> list[Change]:

@@ -1,7 +1,7 @@
 """What a pass found or did: the value that every report is made from."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from reconciler.core.intent import Note
@@ -43,6 +43,18 @@ class Outcome:
                 self.unchanged += 1
             else:
                 self.changes.append(change)
+
+    def followed_by(self, later: "Outcome") -> "Outcome":
+        """Two rounds of one sync as one outcome. An object that both changed has both changes."""
+        only_earlier = {change.ref for change in self.changes} - {change.ref for change in later.changes}
+        retold = {note.spec for note in later.notes if not note.standing}
+        return replace(
+            later,
+            changes=self.changes + later.changes,
+            unchanged=max(0, later.unchanged - len(only_earlier)),
+            notes=list(dict.fromkeys([n for n in self.notes if n.spec not in retold] + later.notes)),
+            secrets=self.secrets + later.secrets,
+        )
 
     def saw(self, objects: Iterable[object]) -> None:
         self.secrets += [each for each in objects if isinstance(each, dict) and is_secret(each)]

@@ -17,7 +17,7 @@ from reconciler.source.source import Source
 
 
 def plan_pass(project: Project, client: Client, control: Control, *, deep: bool = False) -> Outcome:
-    found = Custody(client, project).survey(Reader(client))
+    found = Custody(client, project).survey(Reader(client), may_release=control.prune)
     return _with_traffic(plan(found, client, control, deep=deep), client)
 
 
@@ -26,7 +26,7 @@ def sync_pass(project: Project, source: Source, client: Client, control: Control
     with exclusively(client, project, "sync", control):
         custody = Custody(client, project)
         _refuse_stale_checkout(project, source, custody)
-        outcome = sync(custody.survey(reader), custody, reader, control)
+        outcome = sync(custody.survey(reader, may_release=control.prune), custody, reader, control)
     return _with_traffic(outcome, client)
 
 

@@ -36,6 +36,8 @@ def plan(found: Survey, client: Client, control: Control, *, deep: bool = False)
     arriving = [
         each.ref for each in due if each.live is None and stage_of(each.ref) <= _LAST_CONFIGURATION_STAGE
     ]
+    # A sync makes the state's namespace before anything else.
+    arriving.append(ObjectRef(*NAMESPACE, "", found.project.settings.state_namespace))
     rehearsal = Rehearsal(client, found.project.settings.prune, arriving)
     control.progress.begin("comparing", len(due))
     client.throttle.backlog = len(due)
@@ -59,6 +61,7 @@ def plan(found: Survey, client: Client, control: Control, *, deep: bool = False)
     if any(change.approximate for change in changes.values()):
         outcome.level = Level.READ_ONLY
     outcome.add(changes[ref] for level in found.desire.order.levels for ref in level)
+    excuse_yielding(found, outcome)
     outcome.add(found.pruning.untouched)
     if control.prune:
         outcome.add(leftover.change(fate) for leftover, fate in found.pruning.steps)
@@ -69,6 +72,20 @@ def plan(found: Survey, client: Client, control: Control, *, deep: bool = False)
         outcome,
     )
     return outcome
+
+
+def excuse_yielding(found: Survey, outcome: Outcome) -> None:
+    """Whoever can label an object must not be able to fail the run, and with it stop all pruning."""
+    objects, yielding = found.desire.objects, found.desire.yielding
+    excused = {
+        change.ref: change.problem()
+        for change in outcome.changes
+        if change.action is Action.FAILED
+        and objects[change.ref].part in yielding
+        and found.live[change.ref] is None
+    }
+    outcome.warnings += excused.values()
+    outcome.changes = [change for change in outcome.changes if change.ref not in excused]
 
 
 def _lacks_ground(candidate: Candidate, found: Survey, changes: dict[ObjectRef, Change]) -> bool:
@@ -107,8 +124,9 @@ def _coming_versions(
 def doomed_by_git(found: Survey, replaced: Iterable[ObjectRef]) -> list[object]:
     """The deletions that count against `prune.limit`."""
     approve = found.project.settings.prune.approve
-    counted = (each for each in found.pruning.deletions() if not each.removal.routine)
-    return [*replaced, *(each.ref for each in counted if each.entry.approved != approve)]
+    counted = (each for each in found.pruning.doomed() if not each.removal.routine)
+    deleted = (each.ref for each in counted if each.entry.approved != approve)
+    return [*replaced, *deleted, *found.desire.resolution.releases]
 
 
 def guard(found: Survey, replaced: Iterable[ObjectRef], control: Control, outcome: Outcome) -> None:

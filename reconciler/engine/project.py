@@ -1,7 +1,7 @@
 """A snapshot's files as settings, specs and manifests, with every mistake found at once."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -55,10 +55,12 @@ class Project:
             raise failure("this project has targets", hint=f"pass --target {' or '.join(settings.targets)}")
         return Identity(settings.name, self.target, settings.state_namespace)
 
-    def kinds(self) -> Iterator[tuple[Kind, list[Spec[Any]]]]:
+    def kinds(
+        self, applysets: Sequence[str] = (), may_release: bool = True
+    ) -> Iterator[tuple[Kind, list[Spec[Any]]]]:
         settings = self.settings
         identity = Identity(settings.name or "", self.target, settings.state_namespace)
-        context = Context(identity, settings.image, settings.prune.protect)
+        context = Context(identity, settings.image, settings.prune, applysets, may_release)
         for kind in KINDS:
             yield kind(context), [spec for spec in self.specs if spec.kind in kind.models]
 

@@ -61,7 +61,7 @@ def status(found: Survey, reader: Reader) -> list[Row]:
         if spec.kind in kinds:
             finding = found.desire.resolution.findings.get(spec.key)
             view = kinds[spec.kind].describe(
-                spec, Sight(finding, facts, parts[spec.key], view.health, found.now)
+                spec, Sight(finding, facts, parts[spec.key], parts, view.health, found.now)
             )
         return Row(spec.kind, spec.namespace, spec.name, str(spec.document.location), view, own)
 

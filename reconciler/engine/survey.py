@@ -7,18 +7,28 @@ from functools import cached_property
 
 from reconciler.core import marks
 from reconciler.core.facts import Facts, Query, Unknown
-from reconciler.core.objects import SECRET, Manifest, ObjectRef, Resource, dig, is_terminating
+from reconciler.core.objects import (
+    SECRET,
+    Manifest,
+    ObjectRef,
+    Resource,
+    dig,
+    group_of,
+    is_terminating,
+    labels_of,
+)
 from reconciler.core.problems import Problem
 from reconciler.core.selectors import EVERYTHING
 from reconciler.core.state import State
 from reconciler.core.text import count, some
-from reconciler.engine.desire import Desire, desire, queries
+from reconciler.engine.desire import Circumstances, Desire, defined_scopes, desire, queries
 from reconciler.engine.project import Project
 from reconciler.kube.discovery import Discovery
 from reconciler.kube.reader import Found, Reader
 from reconciler.plan.candidate import Candidate
 from reconciler.plan.change import Action, Change, describe_revision
 from reconciler.plan.desired import Desired
+from reconciler.plan.drain import FLEET, recounted, servers_of
 from reconciler.plan.ignore import REPLICAS, pointers_for, scaled_by
 from reconciler.plan.order import defined_kinds
 from reconciler.plan.ownership import our_fields
@@ -65,17 +75,21 @@ class Survey:
         return candidate if stamp == candidate.stamp else replace(candidate, stamp=stamp)
 
 
-def survey(project: Project, reader: Reader, state: State, applysets: tuple[str, ...], now: float) -> Survey:
+def survey(
+    project: Project, reader: Reader, state: State, applysets: tuple[str, ...], now: float, may_release: bool
+) -> Survey:
     discovery = reader.discovery()
-    facts = reader.facts(discovery, queries(project, state))
+    facts = _facts(project, reader, discovery)
 
     def is_namespaced(group_kind: tuple[str, str]) -> bool | None:
         resource = discovery.preferred(group_kind)
         return resource and resource.namespaced
 
-    wanted = desire(project, facts, state, now, is_namespaced, applysets[0])
+    wanted = desire(project, Circumstances(state, applysets, may_release, facts, now, is_namespaced))
     found = Survey(project, state, applysets, discovery, facts, now, wanted)
     _observe(found, reader)
+    _yield_to_strangers(found)
+    _count_players(found, reader)
     _pair(found, _autoscaled(found, reader))
     rules = PruneRules(
         project.settings.prune,
@@ -87,6 +101,41 @@ def survey(project: Project, reader: Reader, state: State, applysets: tuple[str,
     )
     found.pruning = plan_pruning(state.entries, wanted.objects, found.live, found.resources, rules)
     return found
+
+
+def _facts(project: Project, reader: Reader, discovery: Discovery) -> Facts:
+    facts = reader.facts(discovery, queries(project))
+    for query, fact in facts.items():
+        group_kind = group_of(query.api_version), query.kind
+        unserved = isinstance(fact, Unknown) and fact.not_served and not discovery.preferred(group_kind)
+        # A kind whose CRD arrives with this very pass has no objects yet.
+        if unserved and group_kind in defined_scopes(project.manifests):
+            facts[query] = []
+    return facts
+
+
+def _yield_to_strangers(found: Survey) -> None:
+    wanted = found.desire
+    taken = {
+        each.part: f"{ref} exists already and is not ours"
+        for ref, each in (wanted.objects.items() if wanted.yielding else ())
+        if each.part in wanted.yielding
+        and isinstance(live := found.live[ref], dict)
+        and labels_of(live).get(marks.PART_OF) not in found.applysets
+        and not ((entry := found.state.entries.get(ref)) and entry.uid == live["metadata"]["uid"])
+    }
+    if taken:
+        wanted.give_way(taken, found.project)
+
+
+def _count_players(found: Survey, reader: Reader) -> None:
+    dropped = (
+        ref for ref in found.state.entries if ref.group_kind == FLEET and ref not in found.desire.objects
+    )
+    asked = {servers_of(ref): (ref, live) for ref in dropped if isinstance(live := found.live[ref], dict)}
+    for query, servers in reader.facts(found.discovery, asked).items():
+        ref, fleet = asked[query]
+        found.live[ref] = recounted(fleet, servers)
 
 
 def _observe(found: Survey, reader: Reader) -> None:

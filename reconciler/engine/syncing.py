@@ -14,7 +14,7 @@ from reconciler.core.state import Entry, State
 from reconciler.core.text import count
 from reconciler.engine.custody import Custody
 from reconciler.engine.outcome import Level, Outcome
-from reconciler.engine.planning import doomed_by_git, guard, opening
+from reconciler.engine.planning import doomed_by_git, excuse_yielding, guard, opening
 from reconciler.engine.survey import Survey
 from reconciler.kube.errors import Halted
 from reconciler.kube.parallel import side_by_side
@@ -27,6 +27,22 @@ from reconciler.plan.restart import version_of
 
 def sync(found: Survey, custody: Custody, reader: Reader, control: Control) -> Outcome:
     """The project's Lease must be held."""
+    if not found.desire.resolution.lets_go:
+        return _sync(found, custody, reader, control)
+    # What a kind gives up goes as a deletion does: within the guards, last, and only after a clean apply.
+    judged = opening(found, Level.APPLIED)
+    guard(found, _replacements(found, reader, {}), control, judged)
+    if judged.refused:
+        return _sync(found, custody, reader, control)
+    holding = replace(control, prune=False, allow_mass_delete=True)
+    first = _sync(custody.survey(reader, may_release=False), custody, reader, holding, last=False)
+    if first.problems:
+        first.warnings.append(Problem("nothing is released or pruned, because of the errors"))
+        return first
+    return first.followed_by(_sync(custody.survey(reader), custody, reader, control))
+
+
+def _sync(found: Survey, custody: Custody, reader: Reader, control: Control, *, last: bool = True) -> Outcome:
     outcome = opening(found, Level.APPLIED)
     # What a plan can leave open, a sync cannot.
     changes = {ref: replace(change, action=Action.FAILED) for ref, change in found.decided.items()}
@@ -49,8 +65,10 @@ def sync(found: Survey, custody: Custody, reader: Reader, control: Control) -> O
             for level in found.desire.order.levels
             for ref in level
         )
+        excuse_yielding(found, outcome)
         outcome.add(found.pruning.untouched)
-        _prune(found, reader, control, outcome, entries)
+        if last:
+            _prune(found, reader, control, outcome, entries)
     except Halted as error:
         outcome.add(() if outcome.changes or outcome.unchanged else changes.values())
         outcome.errors += error.problems
@@ -59,7 +77,7 @@ def sync(found: Survey, custody: Custody, reader: Reader, control: Control) -> O
         return outcome
     try:
         custody.save(State(entries, memory, custody.state.revision))
-        if not outcome.problems:
+        if last and not outcome.problems:
             custody.finish_move(found)
     except Failure as error:
         outcome.errors += error.problems
@@ -93,7 +111,7 @@ def _with_intent(
         del entries[ref]
     approve = found.project.settings.prune.approve
     if approve and approve == deletion_digest(doomed_by_git(found, replacements)):
-        entries |= {each.ref: each.entry._replace(approved=approve) for each in found.pruning.deletions()}
+        entries |= {each.ref: each.entry._replace(approved=approve) for each in found.pruning.doomed()}
     return entries
 
 

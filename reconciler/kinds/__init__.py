@@ -1,7 +1,8 @@
 """The built-in kinds. Each is one package here, and one template per kind of spec in render/templates."""
 
 from reconciler.kinds.base import Kind
+from reconciler.kinds.claims import SharedWorkers
 from reconciler.kinds.globalservice import GlobalServices
 
-KINDS: tuple[type[Kind], ...] = (GlobalServices,)
+KINDS: tuple[type[Kind], ...] = (SharedWorkers, GlobalServices)
 BY_NAME = {name: kind for kind in KINDS for name in kind.models}

@@ -14,6 +14,7 @@ from reconciler.core.problems import Problem
 from reconciler.core.state import Identity
 from reconciler.spec.documents import Document
 from reconciler.spec.model import Model
+from reconciler.spec.settings import Prune
 
 Body = TypeVar("Body", covariant=True)
 AnyBody = TypeVar("AnyBody", bound=Model)
@@ -70,7 +71,11 @@ class Context:
 
     identity: Identity
     image: str | None = None
-    protect: Sequence[str] = ()
+    prune: Prune = field(default_factory=lambda: Prune.model_validate({}))
+    applysets: Sequence[str] = ()
+    """The values of `part-of` that mark an object as the project's."""
+    may_release: bool = True
+    """False while the prune guards have not let go of what `Resolution.releases` lists."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,8 @@ class Rendering:
     cause: str = ""
     """Why it is new or different, where that is more than "the commit changed it"."""
     run_once: bool = False
+    yields: bool = False
+    """Asked for from outside git: it adopts nothing, and where it cannot be made that is only a warning."""
 
 
 @dataclass
@@ -90,6 +97,10 @@ class Resolution:
     renderings: list[Rendering] = field(default_factory=list)
     holds: dict[Part, Hold] = field(default_factory=dict)
     removals: dict[Part, Removal] = field(default_factory=dict)
+    releases: list[str] = field(default_factory=list)
+    """What is given up here without an object being deleted. The prune guards count each as a deletion."""
+    surrenders: list[str] = field(default_factory=list)
+    """What is given up here along with an object, whose deletion is counted already."""
     remember: dict[str, Any] = field(default_factory=dict)
     """JSON. It is stored before any object is written."""
     notes: list[Note] = field(default_factory=list)
@@ -99,6 +110,11 @@ class Resolution:
     """When the answer changes though nothing else does."""
     findings: dict[str, Any] = field(default_factory=dict)
     """By spec, whatever the kind's own `describe` wants to know."""
+
+    @property
+    def lets_go(self) -> bool:
+        """Whether the answer would differ without `Context.may_release`."""
+        return bool(self.releases or self.surrenders)
 
     def absorb(self, memory_key: str, other: "Resolution") -> None:
         """Adds one kind's resolution to that of the whole project."""
@@ -139,6 +155,8 @@ class Sight:
     facts: Facts
     objects: Mapping[str, list[Manifest]]
     """The spec's live objects, by part."""
+    everyones: Mapping[str, Mapping[str, list[Manifest]]]
+    """The same for every spec."""
     health: Health
     """The worst among the objects that it renders."""
     now: float
@@ -160,7 +178,7 @@ class Kind(ABC):
         """Mistakes that only show across specs. `resolve` is called only when there is none."""
         return ()
 
-    def needs(self, specs: Sequence[Spec[Any]], remembered: Remembered) -> Iterable[Query]:
+    def needs(self, specs: Sequence[Spec[Any]]) -> Iterable[Query]:
         return ()
 
     @abstractmethod

@@ -24,6 +24,7 @@ from reconciler.core.text import count, some
 from reconciler.plan.change import Action, Change
 from reconciler.plan.desired import is_kept
 from reconciler.plan.diff import FieldChange
+from reconciler.plan.drain import in_use, is_wound_down
 from reconciler.plan.ownership import our_fields
 from reconciler.spec.settings import Prune
 
@@ -53,7 +54,9 @@ def fate_of(entry: Entry, live: Manifest | None, applysets: Sequence[str]) -> Fa
         return Fate.FOREIGN
     if is_terminating(live):
         return Fate.TERMINATING
-    return Fate.RELEASE if entry.keep or is_kept(live) else Fate.DELETE
+    if entry.keep or is_kept(live):
+        return Fate.RELEASE
+    return Fate.DRAIN if in_use(live) else Fate.DELETE
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,15 @@ class Leftover:
     def change(self, fate: Fate) -> Change:
         if fate is Fate.DELETE:
             return recorded_change(Action.DELETE, self.ref, self.entry, self.removal.reason)
+        if fate is Fate.DRAIN and is_wound_down(self.live):
+            return recorded_change(Action.UNCHANGED, self.ref, self.entry)
+        if fate is Fate.DRAIN:
+            players = count(in_use(self.live), "allocated server")
+            reason = (
+                f"draining: scaled to zero, and deleted after the end of {players}; {self.removal.reason}"
+            )
+            replicas = FieldChange("spec.replicas", self.live["spec"]["replicas"], 0)
+            return recorded_change(Action.UPDATE, self.ref, self.entry, reason, replicas)
         if fate is Fate.RELEASE:
             label = FieldChange(
                 f'metadata.labels["{marks.PART_OF}"]', labels_of(self.live).get(marks.PART_OF), None
@@ -99,6 +111,10 @@ class Pruning:
 
     def deletions(self) -> list[Leftover]:
         return [leftover for leftover, fate in self.steps if fate is Fate.DELETE]
+
+    def doomed(self) -> list[Leftover]:
+        """What is deleted now, or starts on its way there."""
+        return [leftover for leftover, fate in self.steps if fate in (Fate.DELETE, Fate.DRAIN)]
 
 
 @dataclass(frozen=True)
@@ -152,6 +168,9 @@ def plan_pruning(
                 pruning.warnings.append(protected(ref))
             else:
                 pruning.steps.append((leftover, fate))
+                if fate is Fate.DRAIN and is_wound_down(found):
+                    players = count(in_use(found), "allocated server")
+                    pruning.warnings.append(Problem(f"{ref} is draining; it is held for {players}"))
     _spare_containers(pruning, {*recorded, *desired}, rules.state_namespace)
     return pruning
 

@@ -15,7 +15,7 @@ class GlobalServices(Kind):
     models = {"GlobalService": GlobalService}
     memory_key = "globalservice"
 
-    def needs(self, specs: Sequence[Spec[GlobalService]], remembered: Remembered) -> Iterable[Query]:
+    def needs(self, specs: Sequence[Spec[GlobalService]]) -> Iterable[Query]:
         return [NODES] if specs else []
 
     def resolve(

@@ -1,0 +1,34 @@
+"""WorkerPool and ClaimSet: many consumers share one worker of each type."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from reconciler.core.facts import Facts, Query
+from reconciler.core.problems import Problem
+from reconciler.kinds.base import Kind, Remembered, Resolution, Sight, Spec, View, of_type
+from reconciler.kinds.claims.gather import by_pool, live_queries, mistakes
+from reconciler.kinds.claims.model import ClaimSet, WorkerPool
+from reconciler.kinds.claims.resolve import resolve_pool
+from reconciler.kinds.claims.status import describe_claim_set, describe_pool
+
+
+class SharedWorkers(Kind):
+    models = {"WorkerPool": WorkerPool, "ClaimSet": ClaimSet}
+    memory_key = "claims"
+
+    def check(self, specs: Sequence[Spec[Any]]) -> Iterable[Problem]:
+        return mistakes(of_type(specs, WorkerPool), of_type(specs, ClaimSet))
+
+    def needs(self, specs: Sequence[Spec[Any]]) -> Iterable[Query]:
+        return (query for pool in of_type(specs, WorkerPool) for query, _ in live_queries(pool.body))
+
+    def resolve(
+        self, specs: Sequence[Spec[Any]], facts: Facts, remembered: Remembered, now: float
+    ) -> Resolution:
+        resolution, members = Resolution(), by_pool(of_type(specs, ClaimSet))
+        for pool in of_type(specs, WorkerPool):
+            resolve_pool(pool, members[pool.key], facts, remembered, now, resolution)
+        return resolution
+
+    def describe(self, spec: Spec[Any], sight: Sight) -> View:
+        return describe_pool(spec, sight) if spec.kind == "WorkerPool" else describe_claim_set(spec, sight)

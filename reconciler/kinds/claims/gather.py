@@ -1,0 +1,113 @@
+"""Who claims what of a pool, in git and in the cluster."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from reconciler.core.facts import Facts, Query, Unknown
+from reconciler.core.objects import ObjectRef, is_terminating, labels_of
+from reconciler.core.problems import Problem, did_you_mean
+from reconciler.core.selectors import Selector
+from reconciler.core.text import count, some
+from reconciler.kinds.base import Spec
+from reconciler.kinds.claims.model import ClaimSet, WorkerPool
+
+
+class Claimant(NamedTuple):
+    name: str
+    replicas: int = 1
+    live: bool = False
+
+
+@dataclass
+class Claims:
+    by_type: dict[str, list[Claimant]] = field(default_factory=lambda: defaultdict(list))
+    unreadable: Unknown | None = None
+    warnings: list[Problem] = field(default_factory=list)
+
+
+def pool_key(claim_set: Spec[ClaimSet]) -> str:
+    pool = claim_set.body.pool
+    return f"WorkerPool/{pool}" if "/" in pool else f"WorkerPool/{claim_set.namespace}/{pool}"
+
+
+def by_pool(claim_sets: Iterable[Spec[ClaimSet]]) -> dict[str, list[Spec[ClaimSet]]]:
+    grouped = defaultdict(list)
+    for claim_set in claim_sets:
+        grouped[pool_key(claim_set)].append(claim_set)
+    return grouped
+
+
+def mistakes(pools: Sequence[Spec[WorkerPool]], claim_sets: Sequence[Spec[ClaimSet]]) -> Iterator[Problem]:
+    grouped = by_pool(claim_sets)
+    for pool in pools:
+        members, limits = grouped.pop(pool.key, []), pool.body
+        for member in members:
+            if limits.allowed_namespaces and member.namespace not in limits.allowed_namespaces:
+                yield member.problem(
+                    ("pool",), f"{pool.key} takes no claims from namespace {member.namespace}"
+                )
+            for index, claim in enumerate(member.body.claims):
+                if not limits.allows(claim.type):
+                    allowed = f"it allows {some(limits.allowed_types or ['none'], 8)}"
+                    yield member.problem(
+                        ("claims", index), f"{pool.key} does not allow {claim.type}", allowed
+                    )
+        types = {claim.type for member in members for claim in member.body.claims}
+        if limits.max_types and len(types) > limits.max_types:
+            yield pool.problem(("maxTypes",), f"claim sets ask for {count(len(types), 'type')}")
+    known = [f"{pool.namespace}/{pool.name}" for pool in pools]
+    for key, members in grouped.items():
+        name = key.partition("/")[2]
+        hint = did_you_mean(name, known, "commit one, and name it as namespace/name")
+        yield from (member.problem(("pool",), f"there is no WorkerPool {name}", hint) for member in members)
+
+
+def live_queries(pool: WorkerPool) -> Iterator[tuple[Query, str]]:
+    """Each with the label that names the type."""
+    for source in pool.live_claims:
+        selector = source.selector or Selector.parse(source.group_by)
+        for namespace in pool.allowed_namespaces or [""]:
+            yield Query(source.api_version, source.kind, namespace, selector), source.group_by
+
+
+def gather(
+    pool: Spec[WorkerPool], members: Iterable[Spec[ClaimSet]], facts: Facts, running: frozenset[str]
+) -> Claims:
+    claims = Claims()
+    for member in members:
+        for claim in member.body.claims:
+            claims.by_type[claim.type].append(Claimant(f"{member.namespace}/{member.name}", claim.replicas))
+    found: dict[tuple[ObjectRef, str], str] = {}
+    for query, label in live_queries(pool.body):
+        if isinstance(fact := facts[query], Unknown):
+            claims.unreadable = fact
+            continue
+        for item in fact:
+            if not is_terminating(item):
+                found[ObjectRef.of(item), labels_of(item).get(label, "")] = item["metadata"][
+                    "creationTimestamp"
+                ]
+    refused = defaultdict(list)
+    # Under maxTypes, a running worker keeps its place, and then the oldest claim comes first.
+    for ref, claimed in sorted(found, key=lambda claim: (claim[1] not in running, found[claim], claim)):
+        if why := _objection(pool.body, claimed, claims):
+            refused[why].append(ref)
+        else:
+            claims.by_type[claimed].append(Claimant(str(ref), live=True))
+    claims.warnings = [
+        pool.remark(f"{count(len(refs), 'live claim')} ignored, as {why}: {some(refs)}")
+        for why, refs in refused.items()
+    ]
+    return claims
+
+
+def _objection(pool: WorkerPool, claimed: str, claims: Claims) -> str | None:
+    if not claimed:
+        return "the label in groupBy is missing or empty"
+    if not pool.allows(claimed):
+        return "the type is not in allowedTypes"
+    if pool.max_types and claimed not in claims.by_type and len(claims.by_type) >= pool.max_types:
+        return f"the pool has its maxTypes of {pool.max_types}"
+    return None

@@ -1,0 +1,55 @@
+"""A pool as its types and their claimants; a claim set as the workers behind it."""
+
+from collections.abc import Mapping
+
+from reconciler.core.health import Health, Status, health_of, worst
+from reconciler.core.objects import Manifest
+from reconciler.core.text import count
+from reconciler.kinds.base import Sight, Spec, View
+from reconciler.kinds.claims.gather import pool_key
+from reconciler.kinds.claims.model import ClaimSet, WorkerPool
+from reconciler.kinds.claims.resolve import Group
+from reconciler.kinds.claims.worker import worker_name
+
+
+def describe_pool(pool: Spec[WorkerPool], sight: Sight) -> View:
+    groups: Mapping[str, Group] = sight.finding
+    rows = []
+    for name, group in sorted(groups.items()):
+        health, scaling = _worker_health(sight.objects.get(name)), pool.body.worker_of(name).autoscale
+        rows.append(
+            {
+                "type": name,
+                "worker": worker_name(pool, name),
+                "replicas": f"{scaling.min} to {scaling.max}" if scaling else group.replicas,
+                "health": health.status.value,
+                "state": group.fate or health.message,
+                "claimants": list(dict.fromkeys(each.name for each in group.claimants)),
+            }
+        )
+    claims = sum(len(group.claimants) for group in groups.values())
+    return View(
+        _summary(sight.health, f"{count(len(groups), 'worker')} for {count(claims, 'claim')}"),
+        {"types": rows},
+    )
+
+
+def describe_claim_set(claim_set: Spec[ClaimSet], sight: Sight) -> View:
+    addresses: Mapping[str, str] = sight.finding
+    workers = sight.everyones.get(pool_key(claim_set), {})
+    healths = {name: _worker_health(workers.get(name)) for name in addresses}
+    rows = [
+        {"type": name, "address": addresses[name], "health": health.status.value, "state": health.message}
+        for name, health in healths.items()
+    ]
+    ready = sum(health.status is Status.READY for health in healths.values())
+    overall = Health(worst([sight.health, *healths.values()]).status, f"{ready}/{len(rows)} workers ready")
+    return View(overall, {"pool": pool_key(claim_set), "claims": rows})
+
+
+def _worker_health(objects: list[Manifest] | None) -> Health:
+    return worst(map(health_of, objects)) if objects else Health(Status.MISSING, "not in the cluster")
+
+
+def _summary(health: Health, words: str) -> Health:
+    return Health(health.status, words if health.status is Status.READY else f"{words}; {health.message}")
