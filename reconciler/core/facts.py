@@ -24,6 +24,8 @@ class Unknown:
     offline: bool = False
     not_served: bool = False
     forbidden: bool = False
+    passing: bool = False
+    """It is being written, and will be whole in a moment."""
 
 
 OFFLINE = Unknown("there is no cluster to ask", offline=True)

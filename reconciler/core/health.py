@@ -146,6 +146,26 @@ def _api_service(live: Manifest) -> Health:
     )
 
 
+def _composability_request(live: Manifest) -> Health:
+    wanted, status = live["spec"]["resource"], dig(live, "status", default={})
+    devices = list(dig(status, "resources", default={}).values())
+    online = sum(each.get("state") == "Online" and not each.get("error") for each in devices)
+    error = next(filter(None, (each.get("error") for each in (status, *devices))), "")
+    acted_on = status.get("state") == "Running" and dig(status, "scalarResource", "size") in (
+        None,
+        wanted["size"],
+    )
+    message = f"{online}/{wanted['size']} devices online" + f"; {error}" * bool(error)
+    return _when(acted_on and online == len(devices) == wanted["size"] and not error, message)
+
+
+def _fleet(live: Manifest) -> Health:
+    wanted = dig(live, "spec", "replicas", default=0)
+    ready, allocated = _number(live, "readyReplicas"), _number(live, "allocatedReplicas")
+    serving = ready + allocated + _number(live, "reservedReplicas")
+    return _when(serving >= wanted, f"{ready} ready and {allocated} allocated of {wanted}")
+
+
 _RULES: dict[tuple[str, str], Callable[[Manifest], Health]] = {
     ("", "PersistentVolumeClaim"): _volume_claim,
     ("", "Pod"): _pod,
@@ -154,6 +174,8 @@ _RULES: dict[tuple[str, str], Callable[[Manifest], Health]] = {
     ("apps", "Deployment"): _deployment,
     ("apps", "ReplicaSet"): _deployment,
     ("apps", "StatefulSet"): _stateful_set,
+    ("agones.dev", "Fleet"): _fleet,
+    ("cro.hpsys.ibm.ie.com", "ComposabilityRequest"): _composability_request,
     CRD: _crd,
     JOB: _job,
 }

@@ -124,5 +124,12 @@ def parse_time(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
 
 
+def last_write(live: Manifest) -> float:
+    """To the second."""
+    metadata = live["metadata"]
+    times = (entry.get("time") or "" for entry in metadata.get("managedFields") or ())
+    return parse_time(max([metadata["creationTimestamp"], *times]))
+
+
 def format_time(seconds: float, timespec: str = "seconds") -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=timespec).replace("+00:00", "Z")

@@ -3,6 +3,7 @@
 from reconciler.kinds.base import Kind
 from reconciler.kinds.claims import SharedWorkers
 from reconciler.kinds.globalservice import GlobalServices
+from reconciler.kinds.gpu import GPUs
 
-KINDS: tuple[type[Kind], ...] = (SharedWorkers, GlobalServices)
+KINDS: tuple[type[Kind], ...] = (SharedWorkers, GlobalServices, GPUs)
 BY_NAME = {name: kind for kind in KINDS for name in kind.models}

@@ -32,6 +32,10 @@ class Spec(Generic[Body]):
     def key(self) -> str:
         return "/".join(filter(None, (self.kind, self.namespace, self.name)))
 
+    @property
+    def path(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
     @cached_property
     def digest(self) -> str:
         return digest(self.document.body.get("spec"))
@@ -132,7 +136,7 @@ class Resolution:
         if unknown.offline:
             self.notes.append(Note(spec.key, f"what depends on {what} is left out, as {unknown.why}"))
         else:
-            self.errors.append(
+            (self.warnings if unknown.passing else self.errors).append(
                 spec.remark(f"cannot read {what}, so nothing that depends on them changes: {unknown.why}")
             )
 

@@ -11,6 +11,15 @@ _AGGREGATED = ",".join(
     f"{JSON};g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList" for version in ("v2", "v2beta1")
 )
 
+_ANY_PROVIDER = "install its CustomResourceDefinition, or commit it under specs/"
+_PROVIDERS = {
+    "agones.dev": "install Agones",
+    "argoproj.io": "install Argo Workflows, or whichever Argo project defines it",
+    "autoscaling.agones.dev": "install Agones",
+    "cro.hpsys.ibm.ie.com": "install CoHDI's composable-resource-operator",
+    "resource.k8s.io": "dynamic resource allocation needs Kubernetes 1.34",
+}
+
 
 @dataclass(frozen=True)
 class Discovery:
@@ -36,7 +45,7 @@ class Discovery:
             else did_you_mean(
                 kind,
                 (name for group, name in self.served if group == group_of(api_version)),
-                "install its CustomResourceDefinition, or commit it under specs/",
+                _PROVIDERS.get(group_of(api_version), _ANY_PROVIDER),
             )
         )
         return Unknown(f"the cluster does not serve {kind} in {api_version}; {advice}", not_served=True)

@@ -1,5 +1,6 @@
 """Results for a person. Colour appears only on a terminal, and no line is wrapped or cut."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -58,7 +59,7 @@ def status_lines(document: Json, *, opened: bool) -> Iterator[str]:
             {
                 "spec": identity_of(row),
                 "synced": row["synced"],
-                "health": row["phase"] or row["health"],
+                "health": row["health"] if row["phase"] in (None, "Ready") else row["phase"],
                 "summary": row["summary"],
             }
             for row in document["specs"]
@@ -69,14 +70,14 @@ def status_lines(document: Json, *, opened: bool) -> Iterator[str]:
             if isinstance(detail, list) and detail:
                 yield ""
                 yield from table(detail)
-            elif not isinstance(detail, list | None):
-                yield printable(f"{name}: {_cell(detail)}")
+            elif detail not in ([], {}, "", None):
+                yield printable(f"{_words(name)}: {_cell(detail)}")
 
 
 def table(rows: Sequence[Json]) -> Iterator[str]:
     columns = list(rows[0]) if rows else []
     cells = [
-        [column.upper() for column in columns],
+        [_words(column).upper() for column in columns],
         *([printable(_cell(row[c])) for c in columns] for row in rows),
     ]
     widths = [max(len(line[index]) for line in cells) for index in range(len(columns))]
@@ -86,6 +87,10 @@ def table(rows: Sequence[Json]) -> Iterator[str]:
             for cell, width in zip(line, widths, strict=True)
         )
         yield "  ".join(padded).rstrip()
+
+
+def _words(field: str) -> str:
+    return re.sub("[A-Z]", r" \g<0>", field).lower()
 
 
 def _cell(value: Any) -> str:

@@ -13,7 +13,9 @@ LIVE = [{"apiVersion": "v1", "kind": "ConfigMap", "selector": {"app": "graph"}, 
 
 
 def pool(**fields):
-    return spec("WorkerPool", "compute", **{"worker": {"image": "example.invalid/{type}:1", "ports": [8080]}} | fields)
+    return spec(
+        "WorkerPool", "compute", **{"worker": {"image": "example.invalid/{type}:1", "ports": [8080]}} | fields
+    )
 
 
 def claims(name, *wanted):
@@ -32,17 +34,27 @@ def live_pool(namespace):
 
 @pytest.fixture
 def claim(cluster, namespace):
-    return lambda name, kind: cluster.create(config_map(name, namespace, labels={"app": "graph", LABEL: kind}))
+    return lambda name, kind: cluster.create(
+        config_map(name, namespace, labels={"app": "graph", LABEL: kind})
+    )
 
 
-def test_thirty_claims_give_three_workers_and_each_goes_with_its_last_claim(repo, cluster, namespace, workers):
+def test_thirty_claims_give_three_workers_and_each_goes_with_its_last_claim(
+    repo, cluster, namespace, workers
+):
     types = ["embedder", "ranker", "tokenizer"]
     repo.put(pool(), *(claims(f"g{n}", *types) for n in range(10)))
     repo.command("sync", "--wait")
     first = workers()
     assert sorted(first) == [f"compute-{each}" for each in types]
-    assert first["compute-ranker"]["spec"]["template"]["spec"]["containers"][0]["image"] == "example.invalid/ranker:1"
-    assert cluster.get("ConfigMap", "g3-workers", namespace)["data"]["ranker"] == f"compute-ranker.{namespace}.svc:8080"
+    assert (
+        first["compute-ranker"]["spec"]["template"]["spec"]["containers"][0]["image"]
+        == "example.invalid/ranker:1"
+    )
+    assert (
+        cluster.get("ConfigMap", "g3-workers", namespace)["data"]["ranker"]
+        == f"compute-ranker.{namespace}.svc:8080"
+    )
     assert sorted(cluster.get("ConfigMap", "compute-pool", namespace)["data"]) == types
 
     repo.put(pool(), claims("g9", *types))
@@ -52,7 +64,10 @@ def test_thirty_claims_give_three_workers_and_each_goes_with_its_last_claim(repo
     }
 
     repo.put(pool(), claims("g9", "ranker"))
-    assert repo.plan().change("Deployment/compute-embedder")["reason"] == f"last claim released by {namespace}/g9"
+    assert (
+        repo.plan().change("Deployment/compute-embedder")["reason"]
+        == f"last claim released by {namespace}/g9"
+    )
     repo.sync()
     assert list(workers()) == ["compute-ranker"]
     assert cluster.get("Service", "compute-embedder", namespace) is None
@@ -69,10 +84,15 @@ def test_handing_a_type_to_another_graph_keeps_its_worker(repo, workers):
 
 
 @pytest.mark.parametrize(
-    ("replicas", "expected"), [({}, 4), ({"combine": "sum"}, 7), ({"combine": "sum", "max": 5}, 5), ({"min": 6}, 6)]
+    ("replicas", "expected"),
+    [({}, 4), ({"combine": "sum"}, 7), ({"combine": "sum", "max": 5}, 5), ({"min": 6}, 6)],
 )
 def test_demand_combines_within_bounds(offline, replicas, expected):
-    offline.put(pool(replicas=replicas), claims("a", {"type": "x", "replicas": 3}), claims("b", {"type": "x", "replicas": 4}))
+    offline.put(
+        pool(replicas=replicas),
+        claims("a", {"type": "x", "replicas": 3}),
+        claims("b", {"type": "x", "replicas": 4}),
+    )
     items = offline.run("render", "-o", "json").json["items"]
     assert [each["spec"]["replicas"] for each in items if each["kind"] == "Deployment"] == [expected]
 
@@ -106,7 +126,9 @@ def test_release_after_holds_across_runs_and_a_new_claim_cancels_it(repo, worker
     assert repo.sync().actions["Deployment/compute-x"] == "delete"
 
 
-def test_live_claims_share_workers_and_their_release_is_routine(repo, cluster, namespace, workers, live_pool, claim):
+def test_live_claims_share_workers_and_their_release_is_routine(
+    repo, cluster, namespace, workers, live_pool, claim
+):
     repo.configure(prune={"limit": 0})
     repo.put(live_pool())
     for number in range(30):
@@ -119,7 +141,9 @@ def test_live_claims_share_workers_and_their_release_is_routine(repo, cluster, n
     for number in range(3, 30):
         cluster.delete("ConfigMap", f"c{number}", namespace)
     assert repo.sync().actions == {}
-    held = cluster.patch(cluster.get("ConfigMap", "c0", namespace), {"metadata": {"finalizers": ["example.com/x"]}})
+    held = cluster.patch(
+        cluster.get("ConfigMap", "c0", namespace), {"metadata": {"finalizers": ["example.com/x"]}}
+    )
     cluster.delete("ConfigMap", "c0", namespace)
     reason = repo.sync().change("Deployment/compute-a")["reason"]
     assert reason == f"last claim released by ConfigMap/{namespace}/c0"
@@ -137,7 +161,9 @@ def test_dropping_live_claims_from_the_pool_counts_against_the_limit(repo, worke
     assert list(workers()) == ["compute-a"]
 
 
-def test_unreadable_live_claims_release_nothing_and_fail(repo, cluster, namespace, proxy, workers, live_pool, claim):
+def test_unreadable_live_claims_release_nothing_and_fail(
+    repo, cluster, namespace, proxy, workers, live_pool, claim
+):
     summed = live_pool(replicas={"combine": "sum"})
     repo.put(summed, claims("g", "a", "b"))
     claim("c1", "a")
@@ -147,7 +173,11 @@ def test_unreadable_live_claims_release_nothing_and_fail(repo, cluster, namespac
     proxy.rule = lambda request: Answer(403, body={"message": "no"}) if "graph" in request.path else None
     repo.put(summed, claims("g", "a"))
     assert "cannot read the live claims" in repo.sync(code=1).err
-    assert {name: each["spec"]["replicas"] for name, each in workers().items()} == {"compute-a": 2, "compute-b": 1, "compute-c": 1}
+    assert {name: each["spec"]["replicas"] for name, each in workers().items()} == {
+        "compute-a": 2,
+        "compute-b": 1,
+        "compute-c": 1,
+    }
     assert sorted(cluster.get("ConfigMap", "compute-pool", namespace)["data"]) == ["a", "b", "c"]
 
 
@@ -180,7 +210,9 @@ def test_a_live_claim_takes_no_object_from_anyone(repo, cluster, namespace, work
     assert (uid(after), after["spec"]) == (uid(theirs), theirs["spec"])
 
 
-def test_a_live_worker_that_the_server_refuses_does_not_stop_pruning(repo, cluster, namespace, live_pool, claim):
+def test_a_live_worker_that_the_server_refuses_does_not_stop_pruning(
+    repo, cluster, namespace, live_pool, claim
+):
     repo.put(live_pool(), config_map("old"))
     repo.sync()
     cluster.create(manifest("v1", "ResourceQuota", "none", namespace, spec={"hard": {"services": "0"}}))
@@ -217,7 +249,10 @@ def test_a_preview_with_no_cluster_says_which_worker_is_released(offline):
     offline.put(pool(), claims("a", "x", "y"))
     base = offline.commit()
     offline.put(pool(), claims("a", "x"))
-    assert offline.plan("--base", base).change("Deployment/compute-y")["reason"] == "last claim released by default/a"
+    assert (
+        offline.plan("--base", base).change("Deployment/compute-y")["reason"]
+        == "last claim released by default/a"
+    )
 
 
 @pytest.mark.parametrize(

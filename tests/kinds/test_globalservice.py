@@ -65,11 +65,21 @@ def test_our_verdicts_equal_the_daemon_set_controllers(repo, cluster, namespace,
         {"key": "node.kubernetes.io/network-unavailable", "effect": "NoSchedule"},
         {"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"},
     ]
-    labels = {"zone": ["edge", "core"], "example.com/disk": ["ssd", "hdd"], "node-role.kubernetes.io/control-plane": [""]}
+    labels = {
+        "zone": ["edge", "core"],
+        "example.com/disk": ["ssd", "hdd"],
+        "node-role.kubernetes.io/control-plane": [""],
+    }
     for number in range(20):
         own = {key: dice.choice(values) for key, values in labels.items() if dice.random() < 0.6}
         join(number, own, dice.sample(taints, dice.choice([0, 0, 1, 1, 2])))
-    constraints = ["zone==core", "zone!=edge", "example.com/disk==ssd", "node.role==manager", "node.role==worker"]
+    constraints = [
+        "zone==core",
+        "zone!=edge",
+        "example.com/disk==ssd",
+        "node.role==manager",
+        "node.role==worker",
+    ]
     constraints += [f"node.hostname!={namespace}-3", f"node.id!={namespace}-4", "node.platform.os==Linux"]
     tolerations = ["gpu", "gpu=a:NoSchedule", "gpu=b", "*", "soft"]
     services = [
@@ -93,7 +103,10 @@ def test_our_verdicts_equal_the_daemon_set_controllers(repo, cluster, namespace,
 
 def test_a_job_runs_once_on_each_node_and_again_when_the_spec_changes(repo, cluster, namespace, join):
     def jobs():
-        return {node_of(job["spec"]["template"]): job["metadata"]["name"] for job in cluster.list("Job", namespace)}
+        return {
+            node_of(job["spec"]["template"]): job["metadata"]["name"]
+            for job in cluster.list("Job", namespace)
+        }
 
     repo.configure(prune={"limit": 0})
     first, leaving = join("a"), join("b")

@@ -57,7 +57,7 @@ def mistakes(pools: Sequence[Spec[WorkerPool]], claim_sets: Sequence[Spec[ClaimS
         types = {claim.type for member in members for claim in member.body.claims}
         if limits.max_types and len(types) > limits.max_types:
             yield pool.problem(("maxTypes",), f"claim sets ask for {count(len(types), 'type')}")
-    known = [f"{pool.namespace}/{pool.name}" for pool in pools]
+    known = [pool.path for pool in pools]
     for key, members in grouped.items():
         name = key.partition("/")[2]
         hint = did_you_mean(name, known, "commit one, and name it as namespace/name")
@@ -78,7 +78,7 @@ def gather(
     claims = Claims()
     for member in members:
         for claim in member.body.claims:
-            claims.by_type[claim.type].append(Claimant(f"{member.namespace}/{member.name}", claim.replicas))
+            claims.by_type[claim.type].append(Claimant(member.path, claim.replicas))
     found: dict[tuple[ObjectRef, str], str] = {}
     for query, label in live_queries(pool.body):
         if isinstance(fact := facts[query], Unknown):

@@ -1,0 +1,45 @@
+"""GPUPool and GPUComposition: devices handed out through a fair queue."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from reconciler.core.facts import Facts, Query
+from reconciler.core.problems import Problem
+from reconciler.kinds.base import Kind, Remembered, Resolution, Sight, Spec, View, of_type
+from reconciler.kinds.gpu.model import GPUComposition, GPUPool
+from reconciler.kinds.gpu.ownership import mistakes, pools_for
+from reconciler.kinds.gpu.resolve import PoolPass, Round, queries
+from reconciler.kinds.gpu.status import describe_composition, describe_pool
+
+
+class GPUs(Kind):
+    models = {"GPUPool": GPUPool, "GPUComposition": GPUComposition}
+    cluster_wide = frozenset({"GPUPool"})
+    memory_key = "gpu"
+
+    def check(self, specs: Sequence[Spec[Any]]) -> Iterable[Problem]:
+        return mistakes(of_type(specs, GPUPool), of_type(specs, GPUComposition))
+
+    def needs(self, specs: Sequence[Spec[Any]]) -> Iterable[Query]:
+        return (query for pool in of_type(specs, GPUPool) for query in queries(pool.body))
+
+    def resolve(
+        self, specs: Sequence[Spec[Any]], facts: Facts, remembered: Remembered, now: float
+    ) -> Resolution:
+        pools, members = of_type(specs, GPUPool), defaultdict(list)
+        for composition in of_type(specs, GPUComposition):
+            members[pools_for(composition, pools)[0].key].append(composition)
+        shared = Round(pools, facts, remembered, self.context, now, Resolution(), {})
+        for pool in pools:
+            memory = remembered.data.get(pool.name, {})
+            held = (node for record in memory.get("requests", {}).values() for node in record["grant"])
+            shared.serving.setdefault((pool.body.backend, pool.body.model), {}).update(
+                dict.fromkeys(held, pool.name)
+            )
+        for pool in pools:
+            PoolPass(pool, members[pool.key], shared).run()
+        return shared.into
+
+    def describe(self, spec: Spec[Any], sight: Sight) -> View:
+        return describe_pool(sight) if spec.kind == "GPUPool" else describe_composition(spec, sight)

@@ -1,0 +1,116 @@
+"""CoHDI's ComposabilityRequests: one for each node and model, pinned, with all grants there added up."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from reconciler.core import marks
+from reconciler.core.facts import Query, Unknown
+from reconciler.core.names import derived_name
+from reconciler.core.objects import Manifest, dig, is_terminating, labels_of, last_write
+from reconciler.kinds.base import Spec
+from reconciler.kinds.gpu.dra import CLAIMS, SLICES, incomplete
+from reconciler.kinds.gpu.model import GPUPool
+from reconciler.kinds.gpu.slices import Device, allocated, list_devices
+from reconciler.kinds.gpu.stock import POOL, Setting, Stock, grants_annotation, pool_label
+
+REQUESTS = Query("cro.hpsys.ibm.ie.com/v1alpha1", "ComposabilityRequest")
+RESOURCES = Query("cro.hpsys.ibm.ie.com/v1alpha1", "ComposableResource")
+_REQUEST_OF = "app.kubernetes.io/managed-by"
+# Several of the driver's scans, which come every minute by default.
+_SURELY_SCANNED = 300.0
+
+
+def queries(pool: GPUPool) -> list[Query]:
+    return [REQUESTS, RESOURCES, *([SLICES, CLAIMS] if pool.capacity is None else [])]
+
+
+def request_name(pool: GPUPool, node: str) -> str:
+    return derived_name(pool.model.lower(), node)
+
+
+def request_inputs(pool: Spec[GPUPool], node: str, grants: Mapping[str, int], *, keep: bool) -> Manifest:
+    annotations = grants_annotation({key: {node: number} for key, number in grants.items()})
+    return {
+        "name": request_name(pool.body, node),
+        "node": node,
+        "size": sum(grants.values()),
+        "labels": {POOL: pool_label(pool)},
+        "annotations": annotations | ({marks.PRUNE: "false"} if keep else {}),
+    }
+
+
+def take_stock(setting: Setting, facts: Mapping[Query, list[Manifest]]) -> Stock | Unknown:
+    pool, stock = setting.pool.body, Stock(0, pooled=True)
+    names = {node["metadata"]["name"] for node in setting.nodes}
+    ours, strangers, held_by_others = {}, set(), 0
+    for request in facts[REQUESTS]:
+        wanted = request["spec"]["resource"]
+        if (wanted["type"], wanted["model"]) != ("gpu", pool.model):
+            continue
+        nodes = _nodes_of(request)
+        if setting.owns(request) and wanted.get("target_node"):
+            ours[wanted["target_node"]] = request
+            stock.occupied["", wanted["target_node"]] = wanted["size"]
+            if not is_terminating(request):
+                stock.note_grants(request, wanted["size"])
+                continue
+        else:
+            strangers.add(request["metadata"]["name"])
+            held_by_others += wanted["size"] * (
+                POOL not in labels_of(request) and (not nodes or bool(nodes & names))
+            )
+        # Upstream's webhook refuses a second request for a node and model, even beside a terminating one.
+        stock.barred |= nodes
+    devices = [
+        device
+        for device in facts[RESOURCES]
+        if (owner := labels_of(device).get(_REQUEST_OF)) not in strangers
+        and owner == request_name(pool, device["spec"]["target_node"])
+        and (device["spec"]["target_node"] in names or device["spec"]["target_node"] in ours)
+    ]
+    stock.occupied |= Counter(("", device["spec"]["target_node"]) for device in devices)
+    attached_at = []
+    # A request stays Running when a device breaks or goes, so the devices speak for themselves.
+    for device in devices:
+        node, status = device["spec"]["target_node"], dig(device, "status", default={})
+        online = status.get("state") == "Online" and not is_terminating(device)
+        stock.working["", node] += online and not status.get("error")
+        stock.faults |= {node: status["error"]} if status.get("error") else {}
+        if status.get("state") in ("Online", "Detaching") or status.get("device_id"):
+            attached_at.append(last_write(device))
+    stock.faults |= {
+        node: error for node, request in ours.items() if (error := dig(request, "status", "error"))
+    }
+    if pool.capacity is not None:
+        stock.capacity = max(0, pool.capacity - held_by_others)
+        return stock
+    listing = list_devices(facts[SLICES], pool.product_name, setting.nodes)
+    if listing.incomplete:
+        return incomplete(listing)
+    claimed = {device for claim in facts[CLAIMS] for device in allocated(claim)}
+    # An attached device is listed again, by its node's own driver.
+    free = [device for name, device in listing.devices.items() if not device.node and name not in claimed]
+    stock.ledger = _ledger(free, attached_at, setting)
+    stock.capacity = stock.ledger["capacity"]
+    stock.in_transit = max(0, stock.occupied.total() - len(attached_at))
+    return stock
+
+
+def _nodes_of(request: Manifest) -> set[str]:
+    placed = (dig(each, "node_name") for each in dig(request, "status", "resources", default={}).values())
+    return set(filter(None, (dig(request, "spec", "resource", "target_node"), *placed)))
+
+
+def _ledger(free: list[Device], attached_at: list[float], setting: Setting) -> dict[str, Any]:
+    """The slices list free devices only, and late. One that we attached counts once they have dropped it."""
+    before = setting.ledger
+    listed_at = min((device.listed_at for device in free), default=float("inf"))
+    dropped = sum(
+        at <= listed_at or (not before and at < setting.now - _SURELY_SCANNED) for at in attached_at
+    )
+    generations = sorted({device.generation for device in free})
+    if generations and generations == before.get("generations"):
+        dropped = min(dropped, before["dropped"])
+    capacity = min(len(free) + len(attached_at), max(len(free) + dropped, before.get("capacity", 0)))
+    return {"generations": generations, "dropped": dropped, "capacity": capacity}

@@ -1,0 +1,69 @@
+"""Dynamic resource allocation: a ResourceClaimTemplate, and a workload that carries the grant."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+
+from reconciler.core.facts import Query, Unknown
+from reconciler.core.names import derived_name
+from reconciler.core.objects import Manifest, dig, digest, is_terminating, labels_of
+from reconciler.core.selectors import Selector
+from reconciler.core.text import some
+from reconciler.kinds.base import Spec
+from reconciler.kinds.gpu.model import GPUComposition, GPUPool
+from reconciler.kinds.gpu.slices import Listing, allocated, list_devices
+from reconciler.kinds.gpu.stock import COMPOSITION, POOL, Setting, Stock, pool_label
+
+SLICES = Query("resource.k8s.io/v1", "ResourceSlice")
+CLAIMS = Query("resource.k8s.io/v1", "ResourceClaim")
+WORKLOADS = Query("apps/v1", "Deployment", selector=Selector.parse(POOL))
+QUERIES = [SLICES, CLAIMS, WORKLOADS]
+
+
+def incomplete(listing: Listing) -> Unknown:
+    return Unknown(f"the ResourceSlices of {some(listing.incomplete)} are incomplete", passing=True)
+
+
+def template_inputs(composition: Spec[GPUComposition], pool: Spec[GPUPool]) -> Manifest:
+    """A template cannot be edited, so its name holds a hash of all that is in it."""
+    request: Manifest = {"deviceClassName": pool.body.device_class_name, "count": composition.body.unit}
+    if pool.body.product_name:
+        attributes, name = (
+            "device.attributes[device.driver]",
+            json.dumps(pool.body.product_name, ensure_ascii=False),
+        )
+        expression = f'"productName" in {attributes} && {attributes}.productName == {name}'
+        request["selectors"] = [{"cel": {"expression": expression}}]
+    claim = {
+        "metadata": {"labels": {POOL: pool_label(pool)}, "annotations": {COMPOSITION: composition.path}},
+        "spec": {"devices": {"requests": [{"name": "gpus", "exactly": request}]}},
+    }
+    return {"name": derived_name(composition.name, digest(claim, 8)), "claim": claim}
+
+
+def take_stock(setting: Setting, facts: Mapping[Query, list[Manifest]]) -> Stock | Unknown:
+    pool, label = setting.pool.body, pool_label(setting.pool)
+    listing = list_devices(facts[SLICES], pool.product_name, setting.nodes)
+    if listing.incomplete and pool.capacity is None:
+        return incomplete(listing)
+    stock, available = Stock(0), dict(listing.devices)
+    for workload in facts[WORKLOADS]:
+        if setting.owns(workload) and labels_of(workload)[POOL] == label and not is_terminating(workload):
+            stock.note_grants(workload)
+    for claim in facts[CLAIMS]:
+        for name in allocated(claim):
+            if labels_of(claim).get(POOL) == label:
+                key = dig(claim, "metadata", "annotations", COMPOSITION, default="")
+                stock.occupied[key, listing.devices[name].node if name in listing.devices else ""] += 1
+            else:
+                available.pop(name, None)
+    stock.working = stock.occupied.copy()
+    # A workload that has not shrunk yet may still start a pod.
+    on_fabric = {key for key, node in stock.occupied if not node}
+    stock.occupied |= Counter(
+        {at: each.devices for at, each in stock.carriers.items() if at[0] not in on_fabric}
+    )
+    stock.capacity = len(available) if pool.capacity is None else pool.capacity
+    if all(device.node for device in listing.devices.values()):
+        stock.present = Counter(device.node for device in available.values())
+    return stock

@@ -1,0 +1,83 @@
+"""The objects that carry a pool's grants."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from reconciler.core.names import derived_name
+from reconciler.core.objects import Manifest
+from reconciler.core.scheduling import pinned
+from reconciler.core.text import some
+from reconciler.kinds.base import Rendering, Spec
+from reconciler.kinds.gpu import composable, dra
+from reconciler.kinds.gpu.holdings import Holdings
+from reconciler.kinds.gpu.model import GPUComposition, GPUPool, Workload
+from reconciler.kinds.gpu.placement import Grant, total
+from reconciler.kinds.gpu.stock import COMPOSITION, POOL, grants_annotation, pool_label
+from reconciler.spec.container import MAIN
+
+
+def request_part(pool: Spec[GPUPool], node: str) -> str:
+    return f"{pool.body.model}/{node}"
+
+
+def workload_part(node: str) -> str:
+    return f"node/{node}"
+
+
+def requests(pool: Spec[GPUPool], grants: Mapping[str, Grant], holdings: Holdings) -> Iterator[Rendering]:
+    by_node: dict[str, dict[str, int]] = defaultdict(dict)
+    for key, grant in sorted(grants.items()):
+        for node, number in grant.items():
+            by_node[node][key] = number
+    for node, shares in sorted(by_node.items()):
+        inputs = composable.request_inputs(pool, node, shares, keep=not holdings.kept.isdisjoint(shares))
+        yield Rendering(pool, inputs, request_part(pool, node), moves_on(node, grants, holdings))
+
+
+def moves_on(node: str, grants: Mapping[str, Grant], holdings: Holdings) -> str:
+    steps = {
+        key: grants.get(key, {}).get(node, 0) - before.get(node, 0) for key, before in holdings.before.items()
+    }
+    return some(
+        f"{key} {'is granted' if step > 0 else 'releases'} {abs(step)}" for key, step in steps.items() if step
+    )
+
+
+def claim_template(composition: Spec[GPUComposition], pool: Spec[GPUPool]) -> Rendering:
+    inputs = dra.template_inputs(composition, pool)
+    return Rendering(composition, inputs, f"template/{inputs['name']}")
+
+
+def workloads(
+    composition: Spec[GPUComposition], pool: Spec[GPUPool], grant: Grant, before: Grant
+) -> Iterator[Rendering]:
+    """One for each node: a shared one could neither keep to the counts nor grow without restarting."""
+    body = composition.body
+    if body.workload is None:
+        return
+    for node, number in grant.items():
+        single = body.placement == "SameNode" and len(grant) == 1
+        name = composition.name if single else derived_name(composition.name, node)
+        selector = {COMPOSITION: derived_name(name)}
+        inputs = {
+            "name": name,
+            "node": node,
+            "replicas": number // body.unit,
+            "selector": selector,
+            "labels": {POOL: pool_label(pool)} if pool.body.backend == "dra" else {},
+            "annotations": grants_annotation({composition.path: {node: number}}),
+            "pod": pinned(body.workload.pod(selector, _devices(composition, body.workload, pool)), node),
+        }
+        cause = f"granted {total(grant)} of {body.size} GPUs" if number != before.get(node) else ""
+        yield Rendering(composition, inputs, workload_part(node), cause)
+
+
+def _devices(composition: Spec[GPUComposition], workload: Workload, pool: Spec[GPUPool]) -> Manifest:
+    if pool.body.backend == "composable":
+        limits = {pool.body.resource_name: str(workload.gpus_per_pod)}
+        return {"containers": [{"name": MAIN, "resources": {"limits": limits}}]}
+    template = dra.template_inputs(composition, pool)["name"]
+    return {
+        "containers": [{"name": MAIN, "resources": {"claims": [{"name": "gpus"}]}}],
+        "resourceClaims": [{"name": "gpus", "resourceClaimTemplateName": template}],
+    }
