@@ -10,7 +10,7 @@ from reconciler.core.text import parse_duration
 class Progress:
     """Ignores everything. A terminal has its own."""
 
-    def begin(self, activity: str, total: int) -> None:
+    def begin(self, activity: str, total: int | None) -> None:
         pass
 
     def advance(self, done: int = 1) -> None:

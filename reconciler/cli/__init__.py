@@ -7,7 +7,7 @@ import traceback
 import typer
 
 from reconciler import __version__
-from reconciler.cli import demo, destroy, init, plan, render, sandbox, schema, status, sync, validate
+from reconciler.cli import demo, destroy, gc, init, plan, render, sandbox, schema, status, sync, validate
 
 app = typer.Typer(
     name="reconciler",
@@ -23,6 +23,7 @@ for command in (
     plan.plan,
     sync.sync,
     status.status,
+    gc.gc,
     destroy.destroy,
     schema.schema,
     demo.demo,

@@ -37,7 +37,7 @@ def progress_bar() -> Iterator[Progress]:
         task = bar.add_task("reading the cluster", total=None)
 
         class Bar(Progress):
-            def begin(self, activity: str, total: int) -> None:
+            def begin(self, activity: str, total: int | None) -> None:
                 bar.reset(task, description=activity, total=total)
 
             def advance(self, done: int = 1) -> None:

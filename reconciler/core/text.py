@@ -32,6 +32,13 @@ def format_duration(seconds: float) -> str:
     return "".join(terms[:2]) or "0s"
 
 
+def checked_schedule(text: str) -> str:
+    """The shape of a CronJob's schedule; the server checks its ranges."""
+    if not re.fullmatch(r"@[a-z]+(?: \w+)?|(?:[\w*?/,-]+ +){4}[\w*?/,-]+", text):
+        raise ValueError('not a cron schedule; write five fields, such as "*/5 * * * *"')
+    return text
+
+
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 

@@ -7,6 +7,7 @@ from enum import StrEnum
 from reconciler.core.intent import Note
 from reconciler.core.objects import Manifest, is_secret
 from reconciler.core.problems import Problem
+from reconciler.core.sweep import Tally
 from reconciler.engine.project import Project
 from reconciler.kube.throttle import Traffic
 from reconciler.plan.change import WRITES, Action, Change
@@ -28,6 +29,7 @@ class Outcome:
     changes: list[Change] = field(default_factory=list)
     unchanged: int = 0
     notes: list[Note] = field(default_factory=list)
+    tallies: list[Tally] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)
     """Beside those of failed changes."""

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from reconciler.apply.control import Control
-from reconciler.core.problems import failure
+from reconciler.core.problems import Problem, failure
+from reconciler.engine.collecting import collect, sweeps_of
 from reconciler.engine.custody import Custody, exclusively
 from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.planning import opening, plan
@@ -18,7 +19,13 @@ from reconciler.source.source import Source
 
 def plan_pass(project: Project, client: Client, control: Control, *, deep: bool = False) -> Outcome:
     found = Custody(client, project).survey(Reader(client), may_release=control.prune)
-    return _with_traffic(plan(found, client, control, deep=deep), client)
+    outcome = plan(found, client, control, deep=deep)
+    # A policy that cannot be counted, for want of a right or of a CRD yet to come, does not fail a plan.
+    counted = Outcome(project, outcome.level)
+    collect(sweeps_of(project) if control.prune else (), client, found.discovery, control, counted)
+    outcome.tallies = [tally for tally in counted.tallies if not tally.errors]
+    outcome.warnings += counted.warnings + counted.errors
+    return _with_traffic(outcome, client)
 
 
 def sync_pass(project: Project, source: Source, client: Client, control: Control) -> Outcome:
@@ -26,7 +33,19 @@ def sync_pass(project: Project, source: Source, client: Client, control: Control
     with exclusively(client, project, "sync", control):
         custody = Custody(client, project)
         _refuse_stale_checkout(project, source, custody)
-        outcome = sync(custody.survey(reader, may_release=control.prune), custody, reader, control)
+        found = custody.survey(reader, may_release=control.prune)
+        outcome = sync(found, custody, reader, control)
+        sweeps = sweeps_of(project) if control.prune else []
+        if sweeps and outcome.problems:
+            outcome.warnings.append(Problem("the GC policies did not run, because of the errors"))
+        else:
+            collect(sweeps, client, found.discovery, control, outcome)
+    return _with_traffic(outcome, client)
+
+
+def gc_pass(project: Project, client: Client, control: Control, *, dry_run: bool) -> Outcome:
+    outcome = Outcome(project, Level.DRY_RUN if dry_run else Level.APPLIED)
+    collect(sweeps_of(project, scheduled_too=True), client, Reader(client).discovery(), control, outcome)
     return _with_traffic(outcome, client)
 
 

@@ -2,8 +2,9 @@
 
 from reconciler.kinds.base import Kind
 from reconciler.kinds.claims import SharedWorkers
+from reconciler.kinds.gcpolicy import GCPolicies
 from reconciler.kinds.globalservice import GlobalServices
 from reconciler.kinds.gpu import GPUs
 
-KINDS: tuple[type[Kind], ...] = (SharedWorkers, GlobalServices, GPUs)
+KINDS: tuple[type[Kind], ...] = (SharedWorkers, GlobalServices, GPUs, GCPolicies)
 BY_NAME = {name: kind for kind in KINDS for name in kind.models}

@@ -12,6 +12,7 @@ from reconciler.core.intent import EVERY_PART, Hold, Note, Part, Removal
 from reconciler.core.objects import Manifest, Path, digest
 from reconciler.core.problems import Problem
 from reconciler.core.state import Identity
+from reconciler.core.sweep import Sweep
 from reconciler.spec.documents import Document
 from reconciler.spec.model import Model
 from reconciler.spec.settings import Prune
@@ -190,6 +191,10 @@ class Kind(ABC):
         self, specs: Sequence[Spec[Any]], facts: Facts, remembered: Remembered, now: float
     ) -> Resolution:
         """Sees all specs of its kinds at once, sorted by key. It is also called when there is none."""
+
+    def sweeps(self, specs: Sequence[Spec[Any]]) -> Iterable[Sweep]:
+        """What the specs ask to have deleted outside the inventory."""
+        return ()
 
     def needs_to_describe(self, specs: Sequence[Spec[Any]]) -> Iterable[Query]:
         """Facts that only `describe` uses."""

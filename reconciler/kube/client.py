@@ -22,11 +22,15 @@ _PAGE_SIZE = 1000
 _LIST_RESTARTS = 3
 _METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 
+_DELETE_OPTIONS: Manifest = {"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background"}
+
 
 @dataclass(frozen=True)
 class Page:
     items: list[Manifest]
     resource_version: str
+    start: str = ""
+    """The continue token that fetched it."""
 
 
 def path_of(resource: Resource, namespace: str = "", name: str = "", subresource: str = "") -> str:
@@ -36,9 +40,9 @@ def path_of(resource: Resource, namespace: str = "", name: str = "", subresource
     return f"/{root}/{resource.api_version}/{'/'.join(steps)}"
 
 
-def named(name: str) -> str:
+def named(name: str, sign: str = "=") -> str:
     """The field selector for one name, or for any."""
-    return name and "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)
+    return name and f"metadata.name{sign}" + re.sub(r"[\\,=]", r"\\\g<0>", name)
 
 
 class Client:
@@ -83,7 +87,7 @@ class Client:
             items = answer.get("items") or []
             for item in items:
                 item["apiVersion"], item["kind"] = resource.api_version, resource.kind
-            yield Page(items, answer["metadata"].get("resourceVersion", ""))
+            yield Page(items, answer["metadata"].get("resourceVersion", ""), str(params.get("continue", "")))
             params["continue"] = answer["metadata"].get("continue")
             if not params["continue"]:
                 return
@@ -151,10 +155,7 @@ class Client:
         Returns the object where it lingers, terminating, and None where it is gone.
         """
         keys = ("uid", "resourceVersion") if unchanged else ("uid",)
-        options = {
-            "apiVersion": "v1",
-            "kind": "DeleteOptions",
-            "propagationPolicy": "Background",
+        options = _DELETE_OPTIONS | {
             "gracePeriodSeconds": grace,
             "preconditions": {key: target["metadata"][key] for key in keys},
         }
@@ -167,6 +168,28 @@ class Client:
         metadata = answer.get("metadata", {})
         waits = metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds") != 0
         return answer if metadata.get("deletionTimestamp") and waits else None
+
+    def delete_page(
+        self, resource: Resource, namespace: str, selector: Selector, fields: str, page: Page, number: int
+    ) -> None:
+        """Deletes the first `number` objects that matched in that page's snapshot, from where it starts.
+
+        The server deletes them by name. Without a body it would read the version as a precondition.
+        It is not sent twice after a fault, since a name may have a new object by then.
+        """
+        if number < 1 or not page.resource_version:
+            raise ValueError("an unbounded deletion")
+        first = {"resourceVersion": page.resource_version, "resourceVersionMatch": "Exact"}
+        params: Params = {
+            "labelSelector": str(selector),
+            "fieldSelector": fields,
+            "limit": number,
+            **({"continue": page.start} if page.start else first),
+        }
+        path = path_of(resource, namespace)
+        self.transport.request(
+            "DELETE", path, params, _DELETE_OPTIONS, accept=_METADATA_ONLY, retry_faults=False
+        )
 
     def _write(
         self,

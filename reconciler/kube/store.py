@@ -105,6 +105,17 @@ class Store:
                 self._client.delete(CONFIG_MAPS, shard)
 
 
+def footprints(client: Client) -> tuple[set[str], set[str]]:
+    """The namespaces, and the `Kind.group`s, in which any project in the cluster has something."""
+    states = client.list(CONFIG_MAPS, "", Selector.parse(marks.STATE_OF), metadata_only=True).items
+
+    def listed(key: str) -> set[str]:
+        return {word for each in states for word in annotations_of(each).get(_APPLYSET + key, "").split(",")}
+
+    homes = {each["metadata"]["namespace"] for each in states}
+    return listed("additional-namespaces") | homes, listed("contains-group-kinds")
+
+
 def _shard_names(parent: Manifest) -> list[str]:
     return list(dig(parent, "data", "shards", default="").split())
 

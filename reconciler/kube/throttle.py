@@ -36,6 +36,7 @@ class Throttle:
         self.limit = concurrency
         self.backlog = 0
         """Objects still to be dealt with, kept current by whoever does the work."""
+        self.backlog_is_partial = False
         self._qps = qps
         self._changed = threading.Condition()
         self._in_flight = self._urgent = self._requests = self._throttled = 0
@@ -100,5 +101,6 @@ class Throttle:
         self._waiting_until = max(self._waiting_until, now + seconds)
         if self._waited >= _NOTICE_AFTER and now >= self._notice_at:
             self._notice_at = now + _NOTICE_INTERVAL
-            left = f"{self.backlog:,} objects to go" if self.backlog else "still reading the cluster"
+            known = f"{'at least ' * self.backlog_is_partial}{self.backlog:,} objects to go"
+            left = known if self.backlog else "still reading the cluster"
             log.warning("throttled by %s for %.1fs so far; %s", who, self._waited, left)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from reconciler.core.problems import Problem
+from reconciler.core.sweep import Tally
 from reconciler.plan.change import Action, Change
 from reconciler.report.redact import Redactor
 
@@ -93,8 +94,24 @@ def outcome_document(outcome: Outcome) -> Json:
             for note in outcome.notes
             if not note.standing or note.spec in changed
         ],
+        "gc": [_tally(tally) for tally in outcome.tallies],
         "traffic": traffic_document(outcome.traffic),
         **remarks(outcome.warnings, outcome.problems, redactor),
+    }
+
+
+def _tally(tally: Tally) -> Json:
+    return {
+        "policy": tally.sweep.spec,
+        "kind": tally.sweep.kind,
+        "dryRun": tally.dry_run,
+        "due": tally.due,
+        "deleted": tally.deleted,
+        "held": tally.held,
+        "kept": tally.kept,
+        "requests": tally.collection_requests + tally.single_requests,
+        "collectionRequests": tally.collection_requests,
+        "limited": tally.limited,
     }
 
 

@@ -45,6 +45,11 @@ def outcome_lines(document: Json, *, verbose: bool = False) -> Iterator[str]:
     yield style("; ".join(facts), dim=True)
 
 
+def gc_lines(document: Json) -> Iterator[str]:
+    yield from (printable(f"{tally['policy']}: {wording.collection(tally)}") for tally in document["gc"])
+    yield style(wording.traffic(document) if document["gc"] else "The project has no GCPolicy.", dim=True)
+
+
 def _diff(change: Json, most: int | None) -> Iterator[str]:
     lines = (line for field in change["diff"] for line in wording.diff_lines(field))
     for line in islice(lines, most):

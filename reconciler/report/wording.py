@@ -64,7 +64,18 @@ def notes_for(document: Json) -> dict[str, list[str]]:
     by_spec: dict[str, list[str]] = {}
     for note in document.get("notes", ()):
         by_spec.setdefault(note["spec"], []).append(note["text"])
+    for tally in document.get("gc", ()):
+        if tally["due"] or tally["held"]:
+            by_spec.setdefault(tally["policy"], []).append(collection(tally))
     return by_spec
+
+
+def collection(tally: Json) -> str:
+    verb, number = ("would delete", tally["due"]) if tally["dryRun"] else ("deleted", tally["deleted"])
+    words = f"{verb} {count(number, tally['kind'])} in {count(tally['requests'], 'request')}"
+    words += f", {tally['kept']:,} not due" * bool(tally["kept"])
+    words += f", {tally['held']:,} held by finalizers" * bool(tally["held"])
+    return words + "; maxPerRun leaves the rest for the next run" * bool(tally["limited"])
 
 
 def diff_lines(field: Json) -> Iterator[str]:

@@ -1,0 +1,62 @@
+"""Runs a project's sweeps. They touch nothing of any inventory, so they need no Lease and no state."""
+
+from collections.abc import Iterable
+
+from reconciler.apply.control import Control
+from reconciler.apply.sweeper import Sweeper
+from reconciler.core.facts import Unknown
+from reconciler.core.objects import CRD, NAMESPACE, Resource
+from reconciler.core.problems import Problem
+from reconciler.core.sweep import Sweep, Tally
+from reconciler.engine.outcome import Level, Outcome
+from reconciler.engine.project import Project
+from reconciler.kube.client import Client
+from reconciler.kube.discovery import Discovery, discover
+from reconciler.kube.errors import ApiError
+from reconciler.kube.reader import unknown
+from reconciler.kube.store import footprints
+
+
+def sweeps_of(project: Project, *, scheduled_too: bool = False) -> list[Sweep]:
+    every = (sweep for kind, specs in project.kinds() for sweep in kind.sweeps(specs))
+    return [sweep for sweep in every if scheduled_too or not sweep.scheduled]
+
+
+def collect(
+    sweeps: Iterable[Sweep], client: Client, discovery: Discovery, control: Control, outcome: Outcome
+) -> None:
+    """Deletes only for an outcome that is APPLIED."""
+    for sweep in sweeps:
+        tally = Tally(sweep, dry_run=outcome.level is not Level.APPLIED)
+        if not tally.dry_run and isinstance(discovery.find(sweep.api_version, sweep.kind), Unknown):
+            # Its CRD may have come with the sync that has just ended.
+            discovery = discover(client.transport)
+        resource = discovery.find(sweep.api_version, sweep.kind)
+        spared = (
+            resource if isinstance(resource, Unknown) else _containers_in_use(client, discovery, resource)
+        )
+        if isinstance(spared, Unknown):
+            message, _, hint = spared.why.partition("; ")
+            tally.errors[tally.problem(message, hint)] = None
+        elif isinstance(resource, Resource):
+            Sweeper(client, discovery, control, tally, spared).run(resource)
+        outcome.tallies.append(tally)
+        outcome.warnings += tally.warnings
+        outcome.errors += tally.errors
+        if control.stopping():
+            outcome.errors.append(Problem("stopped before the end; the next run goes on from here"))
+            return
+
+
+def _containers_in_use(client: Client, discovery: Discovery, resource: Resource) -> set[str] | Unknown:
+    """Deleting a Namespace or a CRD would delete what any project has in it."""
+    if resource.group_kind not in (NAMESPACE, CRD):
+        return set()
+    try:
+        namespaces, kinds = footprints(client)
+    except ApiError as error:
+        return unknown(error)
+    served = (found[0] for (group, kind), found in discovery.served.items() if f"{kind}.{group}" in kinds)
+    return (
+        namespaces if resource.group_kind == NAMESPACE else {f"{r.plural}.{r.group_kind[0]}" for r in served}
+    )

@@ -1,0 +1,71 @@
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from reconciler.core.completion import CAN_END, POD
+from reconciler.core.objects import CRD, NAMESPACE, group_of
+from reconciler.core.sweep import Method, Strategy
+from reconciler.core.text import checked_schedule
+from reconciler.spec.builtin_kinds import IS_NAMESPACED
+from reconciler.spec.model import DnsLabel, Duration, FieldError, LabelKey, LabelSelector, Model, Word
+
+
+class Garbage(Model):
+    api_version: Word
+    kind: Word
+    selector: LabelSelector | None = None
+    match_all: bool = False
+    """Needed in place of a selector, to mean every object of the kind."""
+    namespaces: Annotated[list[DnsLabel], Field(min_length=1)] | None = None
+    """Left out: the policy's own."""
+    resource: DnsLabel | None = None
+    """The kind's plural, for the Role under `schedule`, where English does not give it."""
+
+    @property
+    def group_kind(self) -> tuple[str, str]:
+        return group_of(self.api_version), self.kind
+
+    @model_validator(mode="after")
+    def _says_which(self) -> Self:
+        if not self.selector and not self.match_all:
+            raise FieldError(
+                "selector", f"an empty one matches every {self.kind}; if that is meant, set matchAll: true"
+            )
+        if self.selector and self.match_all:
+            raise FieldError("matchAll", "cannot go with a selector")
+        for group, kind in (*IS_NAMESPACED, *CAN_END):
+            if (group, kind.casefold()) == (self.group_kind[0], self.kind.casefold()) and kind != self.kind:
+                raise FieldError("kind", f"has the wrong letter case; did you mean {kind}?")
+        return self
+
+
+class GCPolicy(Model):
+    """Deletes objects that others made, once they are finished or old."""
+
+    target: Garbage
+    strategy: Strategy
+    after: Duration = Field(300.0, json_schema_extra={"default": "5m"})
+    """From completion; from creation under OnAge."""
+    keep_last: int = Field(0, ge=0)
+    """The newest that stay, for each value of `groupBy` in each namespace."""
+    group_by: LabelKey | None = None
+    method: Method = "auto"
+    """`individual` never deletes a collection; `collection` does wherever it can."""
+    max_per_run: int | None = Field(None, ge=1)
+    schedule: Annotated[str, AfterValidator(checked_schedule)] | None = None
+    """Renders a CronJob that runs the policy, in place of `sync` and `run`."""
+
+    @model_validator(mode="after")
+    def _suits_its_target(self) -> Self:
+        target = self.target.group_kind
+        if self.strategy.startswith("OnWorkflow") and target != POD:
+            raise FieldError("strategy", "clears a workflow's pods; set the target's kind to Pod")
+        if self.strategy != "OnAge" and target not in CAN_END:
+            raise FieldError(
+                "strategy", "knows when a Pod, a Job or an Argo Workflow ends; use OnAge for other kinds"
+            )
+        if self.schedule and target in (NAMESPACE, CRD):
+            raise FieldError(
+                "schedule", f"cannot go with a {target[1]}, as the CronJob could not see what it holds"
+            )
+        return self

@@ -1,0 +1,68 @@
+"""The CronJob of a scheduled policy: it carries the policy, and has just the rights that it needs."""
+
+import re
+
+from reconciler.core import marks
+from reconciler.core.names import derived_name
+from reconciler.core.objects import Manifest
+from reconciler.core.own_pod import own_pod
+from reconciler.core.sweep import Sweep
+from reconciler.kinds.base import Context, Spec
+from reconciler.kinds.gcpolicy.model import Garbage, GCPolicy
+from reconciler.spec.builtin_kinds import IS_NAMESPACED
+from reconciler.spec.settings import SETTINGS_FILE
+from reconciler.spec.yaml_writer import write_documents
+
+_FOLDER = "/policy"
+_LONGEST_CRON_JOB_NAME = 52
+
+
+def schedule_inputs(spec: Spec[GCPolicy], sweep: Sweep, context: Context) -> Manifest:
+    name = derived_name(spec.name, "gc", limit=_LONGEST_CRON_JOB_NAME)
+    settings = {"name": context.identity.name or spec.name, "prune": {"protect": list(context.prune.protect)}}
+    policy = {
+        "apiVersion": marks.API_VERSION,
+        "kind": spec.kind,
+        "metadata": {"name": spec.name, "namespace": spec.namespace},
+        "spec": {key: value for key, value in spec.document.body["spec"].items() if key != "schedule"},
+    }
+    items = [
+        {"key": SETTINGS_FILE, "path": SETTINGS_FILE},
+        {"key": "policy.yaml", "path": "specs/policy.yaml"},
+    ]
+    pod = own_pod(
+        context.image or "", name, ["gc", _FOLDER], {_FOLDER: {"configMap": {"name": name, "items": items}}}
+    )
+    is_namespaced = IS_NAMESPACED.get(spec.body.target.group_kind, True)
+    return {
+        "name": name,
+        "files": {SETTINGS_FILE: write_documents([settings]), "policy.yaml": write_documents([policy])},
+        "pod": {"spec": pod | {"restartPolicy": "Never"}},
+        "rules": _rules(spec.body.target, sweep),
+        "roles": [
+            {
+                "kind": "Role" if namespace else "ClusterRole",
+                "namespace": namespace,
+                "name": name if namespace == spec.namespace else derived_name(spec.namespace, name),
+            }
+            for namespace in (sweep.namespaces if is_namespaced else [None])
+        ],
+    }
+
+
+def _rules(target: Garbage, sweep: Sweep) -> list[Manifest]:
+    verbs = ["list", "delete"] + ["deletecollection"] * (sweep.method != "individual")
+    own = {
+        "apiGroups": [target.group_kind[0]],
+        "resources": [target.resource or _plural(target.kind)],
+        "verbs": verbs,
+    }
+    workflows = {"apiGroups": ["argoproj.io"], "resources": ["workflows"], "verbs": ["get", "list"]}
+    return [own, workflows] if sweep.follows_workflows else [own]
+
+
+def _plural(kind: str) -> str:
+    word = kind.lower()
+    if re.search("(ss|us|x|ch|sh)$", word):
+        return f"{word}es"
+    return word if word.endswith("s") else re.sub("(?<![aeiou])y$", "ie", word) + "s"

@@ -1,0 +1,197 @@
+"""Which objects of one listed page are due, and the fewest requests that delete those and no other."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from reconciler.core import marks
+from reconciler.core.completion import WORKFLOW, Ending, ending_of
+from reconciler.core.facts import Unknown
+from reconciler.core.objects import Manifest, ObjectRef, dig, is_terminating, labels_of, parse_time
+from reconciler.core.selectors import EVERYTHING, Requirement, Selector
+from reconciler.core.sweep import Sweep
+from reconciler.plan.desired import is_kept
+from reconciler.plan.ownership import our_fields
+
+_WORKFLOW = "workflows.argoproj.io/workflow"
+_RECORDED = "workflows.argoproj.io/completed"
+_COMPONENT = "workflows.argoproj.io/component"
+# Names that one selector may list; a URL has its limits.
+_MOST_NAMES = 100
+
+
+class Workflow(NamedTuple):
+    uid: str
+    ending: Ending | None
+
+
+Workflows = Mapping[str, Workflow | Unknown | None]
+"""By name, as read after the pods were listed. None is a certain absence."""
+
+
+class Verdict(Enum):
+    KEPT = auto()
+    LEAVING = auto()
+    DUE = auto()
+    DUE_ALONE = auto()
+    """Its name may be reused, or its ending undone, so only a delete with preconditions is safe."""
+
+
+class Victim(NamedTuple):
+    name: str
+    uid: str
+    version: str
+    has_finalizers: bool
+
+
+class Deletion(NamedTuple):
+    """With `together`, one request for the first objects of the page that match the narrowed selectors."""
+
+    victims: Sequence[Victim]
+    together: bool = False
+    labels: Selector = EVERYTHING
+    except_names: Sequence[str] = ()
+
+
+def lanes(sweep: Sweep) -> list[str]:
+    """Field selectors that keep running pods out of a page, and so out of a collection's deletion."""
+    if (sweep.api_version, sweep.kind) != ("v1", "Pod") or sweep.strategy == "OnAge":
+        return [""]
+    return [
+        f"status.phase={phase}"
+        for phase in ("Succeeded", "Failed")[: 1 if sweep.strategy == "OnSuccess" else 2]
+    ]
+
+
+def workflows_to_read(sweep: Sweep, items: Iterable[Manifest]) -> set[str]:
+    unsure = (item for item in items if sweep.follows_workflows or labels_of(item).get(_RECORDED) != "true")
+    return {owner[0] for item in unsure if (owner := _workflow_of(item))}
+
+
+def _workflow_of(item: Manifest) -> tuple[str, str | None] | None:
+    if item["kind"] != "Pod":
+        return None
+    for owner in dig(item, "metadata", "ownerReferences", default=[]):
+        if owner["kind"] == "Workflow" and owner["apiVersion"].startswith("argoproj.io/"):
+            return owner["name"], owner["uid"]
+    return (name, None) if (name := labels_of(item).get(_WORKFLOW)) else None
+
+
+class Judge:
+    """For one namespace. Under `keepLast`, all objects go through `rank` before any is judged."""
+
+    def __init__(self, sweep: Sweep, spared: Collection[str], now: float) -> None:
+        self._sweep, self._spared, self._now = sweep, spared, now
+        self._newest: dict[str, list[tuple[float, float, str]]] = defaultdict(list)
+
+    def rank(self, items: Iterable[Manifest], workflows: Workflows) -> None:
+        for item in items:
+            if not is_terminating(item) and (since := self._eligible_since(item, workflows)) is not None:
+                newest = self._newest[self._group(item)]
+                push = heapq.heappush if len(newest) < self._sweep.keep_last else heapq.heappushpop
+                push(newest, _recency(item, since))
+
+    def verdict(self, item: Manifest, workflows: Workflows) -> Verdict:
+        if is_terminating(item):
+            return Verdict.LEAVING
+        sweep, since = self._sweep, self._eligible_since(item, workflows)
+        if since is None or (sweep.after and self._now < since + sweep.after):
+            return Verdict.KEPT
+        if sweep.keep_last:
+            newest = self._newest.get(self._group(item), [])
+            if len(newest) < sweep.keep_last or _recency(item, since) >= newest[0]:
+                return Verdict.KEPT
+        return Verdict.DUE_ALONE if _may_come_back(item, workflows) else Verdict.DUE
+
+    def _group(self, item: Manifest) -> str:
+        return labels_of(item).get(self._sweep.group_by or "", "")
+
+    def _eligible_since(self, item: Manifest, workflows: Workflows) -> float | None:
+        """When its `after` began, if the strategy lets it go at all."""
+        strategy, labels = self._sweep.strategy, labels_of(item)
+        if _is_untouchable(item) or item["metadata"]["name"] in self._spared:
+            return None
+        is_argos, flow = _workflow_of(item) is not None, _workflow_behind(item, workflows)
+        over = flow is None or (isinstance(flow, Workflow) and bool(flow.ending) and _COMPONENT not in labels)
+        # Argo fails a step whose pod goes before it has recorded the result.
+        if is_argos and not over and (self._sweep.follows_workflows or labels.get(_RECORDED) != "true"):
+            return None
+        if strategy == "OnAge":
+            return parse_time(item["metadata"]["creationTimestamp"])
+        ending = ending_of(item)
+        if ending is None or (self._sweep.follows_workflows and not is_argos):
+            return None
+        if not self._sweep.follows_workflows:
+            return ending.at if ending.succeeded or strategy == "OnCompletion" else None
+        if not isinstance(flow, Workflow) or not flow.ending:
+            return None if strategy == "OnWorkflowSuccess" else ending.at
+        wanted = strategy == "OnWorkflowCompletion" or (
+            strategy == "OnWorkflowSuccess" and flow.ending.succeeded
+        )
+        return flow.ending.at if wanted else None
+
+
+def _recency(item: Manifest, since: float) -> tuple[float, float, str]:
+    return since, parse_time(item["metadata"]["creationTimestamp"]), item["metadata"]["name"]
+
+
+def _is_untouchable(item: Manifest) -> bool:
+    """Our field manager marks an inventory's object even after someone has taken its label off."""
+    labels = labels_of(item)
+    return marks.PART_OF in labels or marks.STATE_OF in labels or is_kept(item) or bool(our_fields(item))
+
+
+def _workflow_behind(item: Manifest, workflows: Workflows) -> Workflow | Unknown | None:
+    name, uid = _workflow_of(item) or ("", None)
+    found = workflows.get(name, Unknown("not read"))
+    return None if isinstance(found, Workflow) and uid not in (None, found.uid) else found
+
+
+def _may_come_back(item: Manifest, workflows: Workflows) -> bool:
+    if any(owner["kind"] == "StatefulSet" for owner in dig(item, "metadata", "ownerReferences", default=[])):
+        return True
+    if dig(item, "status", "phase") == "Succeeded":
+        return False
+    if _workflow_of(item):
+        return _workflow_behind(item, workflows) is not None
+    return ObjectRef.of(item).group_kind == WORKFLOW
+
+
+def deletions(sweep: Sweep, judged: Sequence[tuple[Manifest, Verdict]]) -> Iterator[Deletion]:
+    """`judged` is a page from its start, in the server's order."""
+    batchable = (Verdict.DUE, Verdict.DUE_ALONE)[
+        : {"individual": 0, "auto": 1, "collection": 2}[sweep.method]
+    ]
+    others = [item for item, verdict in judged if verdict not in batchable]
+    together: list[Deletion] = []
+    if len(others) <= (_MOST_NAMES if sweep.method == "collection" else 0):
+        victims = [_victim(item) for item, verdict in judged if verdict in batchable]
+        together = [Deletion(victims, True, except_names=[item["metadata"]["name"] for item in others])]
+    elif sweep.follows_workflows:
+        together = list(_by_workflow(judged, {labels_of(item).get(_WORKFLOW, "") for item in others}))
+    together = [each for each in together if len(each.victims) > 1]
+    yield from together
+    covered = {victim.name for each in together for victim in each.victims}
+    for item, verdict in judged:
+        if verdict in (Verdict.DUE, Verdict.DUE_ALONE) and item["metadata"]["name"] not in covered:
+            yield Deletion([_victim(item)])
+
+
+def _by_workflow(judged: Sequence[tuple[Manifest, Verdict]], mixed: set[str]) -> Iterator[Deletion]:
+    pods = defaultdict(list)
+    for item, _ in judged:
+        pods[labels_of(item).get(_WORKFLOW, "")].append(_victim(item))
+    names = sorted(pods.keys() - mixed - {""})
+    for start in range(0, len(names), _MOST_NAMES):
+        chunk = tuple(names[start : start + _MOST_NAMES])
+        narrowed = Selector((Requirement(_WORKFLOW, "In", chunk),))
+        yield Deletion([victim for name in chunk for victim in pods[name]], True, narrowed)
+
+
+def _victim(item: Manifest) -> Victim:
+    metadata = item["metadata"]
+    return Victim(
+        metadata["name"], metadata["uid"], metadata["resourceVersion"], bool(metadata.get("finalizers"))
+    )
