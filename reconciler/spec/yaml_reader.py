@@ -23,6 +23,8 @@ Fill = Callable[[str, bool], Any]
 
 _TAG = "tag:yaml.org,2002:"
 _ESCAPED_PAIR = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
+_INNER_COLON = re.compile(r"""(?<![\s"'\]}]):(?![ \t\r\n\x85\u2028\u2029]|\Z)""")
+_NONCHARACTERS = [chr(code) for code in range(0xFDD0, 0xFDF0)]
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
@@ -77,10 +79,19 @@ def read_documents(text: Text, fill: Fill | None = None, *, literal_keys: bool =
         raise failure("a control character cannot stand in YAML", text.location(line), "remove it") from None
 
 
+def _parser(content: str) -> tuple[Callable[[], Any], str]:
+    """The source of events, and the character that stands for a colon inside their scalars.
+
+    The C parser refuses `{image: web:1}`, which kubectl reads, so it is not shown such colons.
+    """
+    colon = next((each for each in _NONCHARACTERS if each not in content), ":")
+    return CParser(_INNER_COLON.sub(colon, content)).get_event, colon
+
+
 class _Builder:
     def __init__(self, text: Text, fill: Fill | None, literal_keys: bool) -> None:
         self._text, self._fill, self._literal_keys = text, fill, literal_keys
-        self._next = CParser(text.content).get_event
+        self._next, self._colon = _parser(text.content)
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._alias_budget = limits.ALIAS_VALUES + len(text.content)
 
@@ -116,7 +127,7 @@ class _Builder:
         return value
 
     def _scalar(self, event: Any) -> Any:
-        text = event.value
+        text = event.value.replace(self._colon, ":")
         try:
             if self._fill and HOLE in text:
                 return self._fill(text, event.implicit[0])
@@ -208,14 +219,14 @@ def _syntax_error(text: Text, error: MarkedYAMLError) -> Failure:
 
 @lru_cache(maxsize=2)
 def _lines_of(text: Text) -> list[dict[Path, int]]:
-    next_event = CParser(text.content).get_event
+    next_event, colon = _parser(text.content)
     documents: list[dict[Path, int]] = []
 
     def walk(event: Any, path: Path) -> None:
         documents[-1].setdefault(path, event.start_mark.line)
         if type(event) is events.MappingStartEvent:
             while type(key := next_event()) is not events.MappingEndEvent:
-                inner = (*path, getattr(key, "value", ""))
+                inner = (*path, getattr(key, "value", "").replace(colon, ":"))
                 walk(key, inner)
                 walk(next_event(), inner)
         elif type(event) is events.SequenceStartEvent:
