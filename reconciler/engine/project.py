@@ -24,7 +24,7 @@ from reconciler.spec.model import describe, parse
 from reconciler.spec.settings import SETTINGS_FILE, Settings, read_settings
 from reconciler.spec.yaml_reader import decode, read_documents
 
-_DOCUMENT_FILE = re.compile(r"specs/.*\.(?:ya?ml|json)(?P<template>\.j2)?", re.IGNORECASE | re.DOTALL)
+_DOCUMENT_FILE = re.compile(r"specs/.*\.(?:ya?ml|json)(?:\.j2|\.jinja2?)?", re.IGNORECASE | re.DOTALL)
 _ENVELOPE = ("apiVersion", "kind", "metadata", "spec")
 _METADATA = ("name", "namespace", "labels", "annotations")
 
@@ -173,6 +173,8 @@ class _Loader:
             self._problems.append(Problem("must be a folder", Location("specs")))
         for file in project.settings.included(sorted(filter(_DOCUMENT_FILE.fullmatch, files))):
             with collecting(self._problems):
+                if file.lower().endswith((".jinja", ".jinja2")):
+                    raise failure("a template is not read under this name", Location(file), "end it in .j2")
                 if not file.lower().endswith(".j2"):
                     self._add(*self._memo.get((file, files[file]), partial(_read_plain, file, files[file])))
                 elif templates:

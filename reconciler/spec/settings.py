@@ -6,11 +6,18 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from reconciler.core.problems import Location, did_you_mean, failure
+from reconciler.spec.builtin_kinds import IS_NAMESPACED
 from reconciler.spec.documents import Document
 from reconciler.spec.model import DnsLabel, Model, Word, parse
 from reconciler.spec.yaml_reader import decode, read_documents
 
 SETTINGS_FILE = "reconciler.yaml"
+_RESOURCE_NAMES = {f"{kind.casefold()}s": kind for _, kind in IS_NAMESPACED} | {
+    "crd": "CustomResourceDefinition",
+    "ns": "Namespace",
+    "pv": "PersistentVolume",
+    "pvc": "PersistentVolumeClaim",
+}
 
 
 class Prune(Model):
@@ -25,6 +32,14 @@ class Prune(Model):
     """Kinds that are never deleted or replaced."""
     approve: Word | None = None
     """Permits exactly the deletions whose digest a refused plan printed."""
+
+    @field_validator("protect")
+    @classmethod
+    def _are_kinds(cls, names: list[str]) -> list[str]:
+        for name in names:
+            if kind := _RESOURCE_NAMES.get(name.casefold()):
+                raise ValueError(f"{name} is no kind, so it would protect nothing; did you mean {kind}?")
+        return names
 
     def protects(self, kind: str) -> bool:
         return any(kind.casefold() == name.casefold() for name in self.protect)

@@ -150,6 +150,8 @@ class _Builder:
             key = self._value(event, depth)
             if type(key) is not str:
                 key = self._key_text(key, event)
+            elif key.startswith("\xa0") and getattr(event, "implicit", (False,))[0]:
+                raise self._error(event, "a no-break space cannot indent YAML", "retype the line's spaces")
             elif key == "<<" and getattr(event, "implicit", (False,))[0]:
                 incoming = self._merge(event, depth)
                 merged |= incoming.keys() - mapping.keys()
@@ -157,7 +159,8 @@ class _Builder:
                 continue
             if key in mapping:
                 if key not in merged:
-                    raise self._error(event, f"the key {key[:80]} stands twice in one map", "remove one")
+                    hint = "put --- between documents" if key == "apiVersion" else "remove one"
+                    raise self._error(event, f"the key {key[:80]} stands twice in one map", hint)
                 merged.remove(key)
             mapping[key] = self._value(self._next(), depth)
         return mapping
@@ -200,7 +203,9 @@ def measure(value: Any) -> tuple[int, int]:
 
 def _syntax_error(text: Text, error: MarkedYAMLError) -> Failure:
     lines = text.content.splitlines() or [""]
-    unclosed = error.context_mark and ("quoted" in error.context or "end of stream" in error.problem)
+    unclosed = error.context_mark and re.search(
+        "quoted|simple key|end of stream", error.context + error.problem
+    )
     mark = error.context_mark if unclosed else error.problem_mark
     index = min(mark.line if mark else 0, len(lines) - 1)
     line = lines[index]
@@ -210,8 +215,10 @@ def _syntax_error(text: Text, error: MarkedYAMLError) -> Failure:
         hint = "the file holds an unresolved merge conflict"
     elif "{{" in line or "{%" in line:
         hint = "only files named *.yaml.j2 go through Jinja"
-    elif "\xa0" in line:
-        hint = "the line holds a no-break space; retype its spaces"
+    elif line.startswith("```"):
+        hint = "remove the Markdown fence"
+    elif "\xa0" in line + lines[index - 1]:
+        hint = "this line or the one above holds a no-break space; retype its spaces"
     else:
         hint = "check the indentation, and quote text that holds ': ' or ' #'"
     return failure(f"not valid YAML: {error.problem}", text.location(index), hint)
