@@ -6,6 +6,9 @@ FILE_BYTES = 16 * MIB
 REPOSITORY_BYTES = 64 * MIB
 FILES = 100_000
 OBJECTS = 100_000
+FILE_VALUES = 1_000_000
+"""Keys, scalars, lists and maps. Long text counts once for every 32 characters."""
+VALUES = 3_000_000
 NESTING = 100
 ALIAS_VALUES = 20_000
 """Values that aliases may add to a file, beyond one for each of its characters."""
