@@ -15,7 +15,7 @@ from reconciler.core.problems import Failure, Location, Problem, did_you_mean, f
 from reconciler.core.state import Identity
 from reconciler.kinds import BY_NAME, KINDS
 from reconciler.kinds.base import Context, Kind, Spec
-from reconciler.render.renderer import Renderer
+from reconciler.render.renderer import Exhausted, Renderer
 from reconciler.source.snapshot import Snapshot
 from reconciler.spec.builtin_kinds import ROLLING
 from reconciler.spec.checks import check_document
@@ -25,6 +25,7 @@ from reconciler.spec.settings import SETTINGS_FILE, Settings, read_settings
 from reconciler.spec.yaml_reader import decode, read_documents
 
 _DOCUMENT_FILE = re.compile(r"specs/.*\.(?:ya?ml|json)(?:\.j2|\.jinja2?)?", re.IGNORECASE | re.DOTALL)
+_MOST_PROBLEMS = 1000
 _ENVELOPE = ("apiVersion", "kind", "metadata", "spec")
 _METADATA = ("name", "namespace", "labels", "annotations")
 
@@ -128,6 +129,8 @@ def emitted_by(project: Project, spec: Spec[Any], inputs: Mapping[str, Any]) -> 
     """What a spec's template gives, each document placed at the spec and marked as it is."""
     try:
         documents = project.renderer.render_kind(spec.kind, project.variables(spec) | dict(inputs))
+    except Exhausted:
+        raise
     except Failure as error:
         place = spec.document.location
         raise Failure(
@@ -165,6 +168,7 @@ class _Loader:
     def __init__(self, project: Project, memo: Memo, problems: list[Problem]) -> None:
         self._project, self._memo, self._problems = project, memo, problems
         self._specs: dict[str, Spec[Any]] = {}
+        self._values = 0
 
     def load(self, *, templates: bool) -> None:
         project, files = self._project, self._project.snapshot.files
@@ -172,32 +176,44 @@ class _Loader:
         if "specs" in files:
             self._problems.append(Problem("must be a folder", Location("specs")))
         for file in project.settings.included(sorted(filter(_DOCUMENT_FILE.fullmatch, files))):
-            with collecting(self._problems):
-                if file.lower().endswith((".jinja", ".jinja2")):
-                    raise failure("a template is not read under this name", Location(file), "end it in .j2")
-                if not file.lower().endswith(".j2"):
-                    self._add(*self._memo.get((file, files[file]), partial(_read_plain, file, files[file])))
-                elif templates:
-                    self._add(*_checked(project.renderer.render_file(file, project.variables())))
+            try:
+                self._add_file(file, templates)
+            except Failure as error:
+                self._problems += error.problems
+                if isinstance(error, _TooMuch | Exhausted):
+                    break
+            if len(self._problems) > _MOST_PROBLEMS:
+                self._problems[_MOST_PROBLEMS:] = [Problem("there are too many mistakes to list them all")]
+                break
         project.specs = sorted(self._specs.values(), key=lambda spec: spec.key)
         # A spec that did not load would look missing to these checks.
         for kind, specs in () if self._problems else project.kinds():
             self._problems += kind.check(specs)
 
+    def _add_file(self, file: str, templates: bool) -> None:
+        project, content = self._project, self._project.snapshot.files[file]
+        if file.lower().endswith((".jinja", ".jinja2")):
+            raise failure("a template is not read under this name", Location(file), "end it in .j2")
+        if not file.lower().endswith(".j2"):
+            self._add(*self._memo.get((file, content), partial(_read_plain, file, content)))
+        elif templates:
+            self._add(*_checked(project.renderer.render_file(file, project.variables())))
+
     def _add(self, documents: Iterable[Document], problems: Iterable[Problem] = ()) -> None:
         self._problems += problems
         for document in documents:
-            if len(self._project.manifests) + len(self._specs) >= limits.OBJECTS:
-                raise _TooMuch(
-                    Problem(f"the project has more than {limits.OBJECTS:,} documents", document.location)
-                )
+            self._values += document.size
+            count = len(self._project.manifests) + len(self._specs)
+            if count >= limits.OBJECTS or self._values > limits.VALUES:
+                size = f"{limits.OBJECTS:,} documents or {limits.VALUES:,} values"
+                raise _TooMuch(Problem(f"the project has more than {size}", document.location, "split it"))
             try:
                 if is_spec(document):
                     self._add_spec(document)
                 else:
                     self._project.manifests.append(_as_manifest(document))
             except Failure as error:
-                if isinstance(error, _TooMuch):
+                if isinstance(error, _TooMuch | Exhausted):
                     raise
                 self._problems += error.problems
 
@@ -235,7 +251,7 @@ class _Loader:
 
 
 class _TooMuch(Failure):
-    """Ends the whole file, however deep its kinds have gone."""
+    """Ends the whole load, however deep its kinds have gone."""
 
 
 def _read_plain(file: str, content: bytes) -> tuple[list[Document], list[Problem]]:

@@ -21,11 +21,16 @@ if TYPE_CHECKING:
 _START_SECONDS = 60.0
 
 
+class Exhausted(Failure):
+    """The templates have used up what they may take together, so no single one is at fault."""
+
+
 class Renderer:
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self._files = files
         self._worker: _Worker | None = None
         self._spent = 0.0
+        self._values = 0
         self._ran_away: dict[str, Failure] = {}
 
     def own_template(self, kind: str) -> str | None:
@@ -34,7 +39,10 @@ class Renderer:
         return next((name for name in (f"{stem}.yaml.j2", f"{stem}.yml.j2") if name in self._files), None)
 
     def render_file(self, file: str, variables: Mapping[str, Any]) -> list[Document]:
-        return documents_in(*self._in_worker("render", file, variables))
+        text, parsed = self._in_worker("render", file, variables)
+        # The text is kept, for placing problems, even where it holds no value.
+        self._values += max(sum(each.size for each in parsed), len(text.content) // 32, len(text.origins))
+        return documents_in(text, parsed)
 
     def render_kind(self, kind: str, variables: Mapping[str, Any]) -> list[Document]:
         if own := self.own_template(kind):
@@ -54,8 +62,8 @@ class Renderer:
         return problems
 
     def rest(self) -> None:
-        """Ends the worker, and with it one round's allowance of time. It starts again when needed."""
-        self._spent = 0.0
+        """Ends the worker, and with it one round's allowances. It starts again when needed."""
+        self._spent, self._values = 0.0, 0
         self._ran_away.clear()
         self._stop_worker()
 
@@ -74,7 +82,11 @@ class Renderer:
         if file in self._ran_away:
             raise self._ran_away[file]
         if self._spent > limits.TEMPLATE_TOTAL_SECONDS:
-            raise failure(f"the templates together take more than {limits.TEMPLATE_TOTAL_SECONDS:g}s")
+            raise Exhausted(
+                Problem(f"the templates together take more than {limits.TEMPLATE_TOTAL_SECONDS:g}s")
+            )
+        if self._values > limits.VALUES:
+            raise Exhausted(Problem(f"the templates together give more than {limits.VALUES:,} values"))
         self._worker = self._worker or _Worker(self._files)
         started = time.monotonic()
         try:

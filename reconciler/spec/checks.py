@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any
 
 from reconciler.core import marks
@@ -15,6 +16,7 @@ from reconciler.spec.model import QUOTE_IT, describe
 from reconciler.spec.references import parse_references
 
 _Fault = tuple[Path, str, str]
+_MOST_FAULTS = 100
 _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 _NAME = re.compile(r"(?!\.\.?$)[^/%\x00-\x1f]+")
@@ -31,8 +33,8 @@ _CRD_FIELDS: tuple[Path, ...] = (
 def check_document(document: Document) -> list[Problem]:
     """A document without problems has an identity, and metadata of the right shape."""
     body = document.body
-    faults = list(_identity_faults(body)) or [*_metadata_faults(body), *_content_faults(body)]
-    return [document.problem(*fault) for fault in faults]
+    faults = list(_identity_faults(body)) or chain(_metadata_faults(body), _content_faults(body))
+    return [document.problem(*fault) for fault in islice(faults, _MOST_FAULTS)]
 
 
 def _identity_faults(body: Any) -> Iterator[_Fault]:

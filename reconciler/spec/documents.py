@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Any
 
+from reconciler.core import limits
 from reconciler.core.objects import Path, dig, format_path
-from reconciler.core.problems import Location, Problem
-from reconciler.spec.yaml_reader import Parsed, Text
+from reconciler.core.problems import Location, Problem, failure
+from reconciler.spec.yaml_reader import TOO_MANY_DOCUMENTS, Parsed, Text
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,8 @@ class Document:
     """Where it stands inside a List."""
     owners: tuple[str, ...] = ()
     """The specs whose templates emitted it, outermost first. `location` is then the outermost's."""
+    size: int = 0
+    """How many values it holds. The items of a List share them evenly."""
 
     def problem(self, path: Path, message: str, hint: str = "") -> Problem:
         written = self.text.locate(self.number, self.prefix + path)
@@ -30,9 +34,11 @@ class Document:
 
 def documents_in(text: Text, parsed: Iterable[Parsed]) -> list[Document]:
     """With List kinds replaced by their items."""
-    return [
-        item for each in parsed for item in _flatten(Document(each.value, each.location, text, each.number))
-    ]
+    whole = (Document(each.value, each.location, text, each.number, size=each.size) for each in parsed)
+    documents = list(islice(chain.from_iterable(map(_flatten, whole)), limits.OBJECTS + 1))
+    if len(documents) > limits.OBJECTS:
+        raise failure(TOO_MANY_DOCUMENTS, documents[-1].location, "split the project")
+    return documents
 
 
 def _flatten(document: Document) -> Iterator[Document]:
@@ -50,4 +56,5 @@ def _flatten(document: Document) -> Iterator[Document]:
             item = {"apiVersion": body.get("apiVersion"), "kind": kind.removesuffix("List")} | item
         prefix = (*document.prefix, "items", index)
         location = document.text.locate(document.number, prefix)
-        yield from _flatten(replace(document, body=item, location=location, prefix=prefix))
+        size = document.size // len(body["items"])
+        yield from _flatten(replace(document, body=item, location=location, prefix=prefix, size=size))

@@ -21,6 +21,10 @@ HOLE = "\ue000"
 Fill = Callable[[str, bool], Any]
 """Gives the value of a scalar that holds a HOLE; the flag says whether it is unquoted."""
 
+TOO_MANY_DOCUMENTS = f"more than {limits.OBJECTS:,} documents"
+
+_Lines = tuple[int, "dict[str | int, _Lines] | None"]
+"""The line of a value, and those of the values in it."""
 _TAG = "tag:yaml.org,2002:"
 _ESCAPED_PAIR = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
 _INNER_COLON = re.compile(r"""(?<![\s"'\]}]):(?![ \t\r\n\x85\u2028\u2029]|\Z)""")
@@ -43,16 +47,20 @@ class Text:
 
     def locate(self, document: int, path: Path) -> Location:
         """The line of `path`, or of its nearest written parent. This parses again: it is for errors."""
-        lines = _lines_of(self)[document]
-        while path not in lines:
-            path = path[:-1]
-        return self.location(lines[path])
+        line, inner = _lines_of(self)[document]
+        for step in path:
+            if not inner or step not in inner:
+                break
+            line, inner = inner[step]
+        return self.location(line)
 
 
 class Parsed(NamedTuple):
     value: Any
     number: int
     location: Location
+    size: int
+    """How many values it holds, as `measure` counts them."""
 
 
 def decode(file: str, content: bytes) -> Text:
@@ -92,7 +100,8 @@ class _Builder:
     def __init__(self, text: Text, fill: Fill | None, literal_keys: bool) -> None:
         self._text, self._fill, self._literal_keys = text, fill, literal_keys
         self._next, self._colon = _parser(text.content)
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._anchors: dict[str, Any] = {}
+        self._size = 0
         self._alias_budget = limits.ALIAS_VALUES + len(text.content)
 
     def documents(self) -> list[Parsed]:
@@ -100,16 +109,20 @@ class _Builder:
         number = 0
         while (event := self._next()) is not None:
             if type(event) is events.DocumentStartEvent:
-                first = self._next()
+                first, before = self._next(), self._size
                 if (value := self._value(first, 0)) is not None:
-                    found.append(Parsed(value, number, self._text.location(first.start_mark.line)))
+                    location = self._text.location(first.start_mark.line)
+                    found.append(Parsed(value, number, location, self._size - before))
                 number += 1
-                if len(found) > limits.OBJECTS:
-                    raise self._error(first, f"more than {limits.OBJECTS:,} documents", "split the project")
+                if number > limits.OBJECTS:
+                    raise self._error(first, TOO_MANY_DOCUMENTS, "split the project")
         return found
 
     def _value(self, event: Any, depth: int) -> Any:
         kind = type(event)
+        self._size += 1
+        if self._size > limits.FILE_VALUES:
+            raise self._error(event, f"the file holds more than {limits.FILE_VALUES:,} values", "split it")
         if kind is events.ScalarEvent:
             value = self._scalar(event)
         elif kind is events.AliasEvent:
@@ -123,14 +136,17 @@ class _Builder:
             while type(item := self._next()) is not events.SequenceEndEvent:
                 value.append(self._value(item, depth + 1))
         if event.anchor:
-            self._anchors[event.anchor] = (value, *measure(value))
+            self._anchors[event.anchor] = value
         return value
 
     def _scalar(self, event: Any) -> Any:
         text = event.value.replace(self._colon, ":")
         try:
             if self._fill and HOLE in text:
-                return self._fill(text, event.implicit[0])
+                value = self._fill(text, event.implicit[0])
+                self._size += measure(value)[0]
+                return value
+            self._size += len(text) // 32
             if event.implicit[0]:
                 return resolve_plain(text)
             if event.implicit[1] or event.tag in (f"{_TAG}str", f"{_TAG}timestamp"):
@@ -183,9 +199,11 @@ class _Builder:
     def _copy_of(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             raise self._error(event, "the alias has no anchor before it", "quote a value that starts with *")
-        value, size, height = self._anchors[event.anchor]
+        value = self._anchors[event.anchor]
+        size, height = measure(value)
         self._alias_budget -= size
-        if self._alias_budget < 0 or depth + height > limits.NESTING:
+        self._size += size
+        if self._alias_budget < 0 or self._size > limits.FILE_VALUES or depth + height > limits.NESTING:
             raise self._error(event, "aliases expand to too much", "use a template to repeat things")
         return clone(value)
 
@@ -225,25 +243,23 @@ def _syntax_error(text: Text, error: MarkedYAMLError) -> Failure:
 
 
 @lru_cache(maxsize=2)
-def _lines_of(text: Text) -> list[dict[Path, int]]:
+def _lines_of(text: Text) -> list[_Lines]:
     next_event, colon = _parser(text.content)
-    documents: list[dict[Path, int]] = []
 
-    def walk(event: Any, path: Path) -> None:
-        documents[-1].setdefault(path, event.start_mark.line)
+    def walk(event: Any, line: int) -> _Lines:
+        inner: dict[str | int, _Lines] = {}
         if type(event) is events.MappingStartEvent:
             while type(key := next_event()) is not events.MappingEndEvent:
-                inner = (*path, getattr(key, "value", "").replace(colon, ":"))
-                walk(key, inner)
-                walk(next_event(), inner)
+                name = getattr(key, "value", "").replace(colon, ":")
+                inner[name] = walk(next_event(), key.start_mark.line)
         elif type(event) is events.SequenceStartEvent:
-            index = 0
             while type(item := next_event()) is not events.SequenceEndEvent:
-                walk(item, (*path, index))
-                index += 1
+                inner[len(inner)] = walk(item, item.start_mark.line)
+        return line, inner or None
 
+    documents = []
     while (event := next_event()) is not None:
         if type(event) is events.DocumentStartEvent:
-            documents.append({})
-            walk(next_event(), ())
+            first = next_event()
+            documents.append(walk(first, first.start_mark.line))
     return documents
