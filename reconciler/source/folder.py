@@ -1,14 +1,15 @@
 """A working tree."""
 
 import stat
+from collections.abc import Collection
 from pathlib import Path
 
 from reconciler.source.snapshot import Node
 
 
 class FolderTree:
-    def __init__(self, top: Path) -> None:
-        self._top = top
+    def __init__(self, top: Path, submodules: Collection[str] = ()) -> None:
+        self._top, self._submodules = top, submodules
 
     def node(self, path: str) -> Node | None:
         try:
@@ -18,7 +19,8 @@ class FolderTree:
         if stat.S_ISREG(status.st_mode):
             return Node("file", status.st_size)
         if stat.S_ISDIR(status.st_mode):
-            return Node("folder")
+            # A submodule that is not checked out would read as if its files had been removed.
+            return Node("other" if path in self._submodules and not self.names(path) else "folder")
         return Node("link" if stat.S_ISLNK(status.st_mode) else "other")
 
     def names(self, path: str) -> list[str]:

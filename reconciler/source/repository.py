@@ -81,6 +81,10 @@ class Repository:
         dirty = any(not line.startswith(("!!", "??")) or "/." not in line for line in changed.splitlines())
         return replace(self.revision(commit), dirty=dirty)
 
+    def submodules(self) -> set[str]:
+        entries = self.run("ls-files", "--stage", "-z").split("\0")
+        return {entry.partition("\t")[2] for entry in entries if entry.startswith("160000 ")}
+
     def snapshot(self, commit: str, prefix: str) -> Snapshot:
         with self._objects() as git:
             listing = self.run("ls-tree", "-r", "-t", "-z", "--long", "--full-tree", commit)

@@ -56,7 +56,9 @@ class Source:
             if not (self._last and self._last.revision and self._last.revision.commit == commit):
                 self._last = self._repository.snapshot(commit, self._prefix)
             return self._last
-        files = read_files(FolderTree(self._top), self._prefix)
+        has_submodules = all((self._top / name).exists() for name in (".git", ".gitmodules"))
+        tree = FolderTree(self._top, self._repository.submodules() if has_submodules else ())
+        files = read_files(tree, self._prefix)
         try:
             revision = self._repository.working_revision(self._prefix)
         except Failure:
