@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from reconciler.core import marks
-from reconciler.core.objects import Manifest, ObjectRef
+from reconciler.core.objects import NAMESPACE, Manifest, ObjectRef, Path, dig, with_value
 from reconciler.kube.client import Client
 from reconciler.kube.errors import ApiError
 from reconciler.plan.candidate import Candidate
@@ -16,7 +16,8 @@ from reconciler.spec.settings import Prune
 # The server has no reason code for this, so every cause must say it in one of its own wordings.
 _IMMUTABLE = re.compile(
     r"(?:field is immutable|is immutable)(?: when `immutable` is set| after creation.*| for .*)?$"
-    r"|: (?:may not change once set|cannot change roleRef|may not be changed in an update\.?)$"
+    r"|: (?:may not change once set|cannot change roleRef|failed rule: self ?== ?oldSelf)$"
+    r'|(?:can ?not|may not|must not) be (?:changed|modified)[^"]*$'
     r"|^Forbidden: (?:updates to .* forbidden|pod updates may not change|spec(?:\..*)? is immutable)",
     re.DOTALL,
 )
@@ -25,7 +26,8 @@ NOT_REPLACED = "not replaced: "
 
 
 def is_immutable_change(error: ApiError) -> bool:
-    return error.status == 422 and any(_IMMUTABLE.search(cause.get("message", "")) for cause in error.causes)
+    messages = (cause.get("message", "") for cause in error.causes)
+    return error.status == 422 and not error.is_outdated and any(map(_IMMUTABLE.search, messages))
 
 
 def refused(candidate: Candidate, error: ApiError) -> Change:
@@ -38,12 +40,21 @@ def refused(candidate: Candidate, error: ApiError) -> Change:
     return candidate.failed(problem.message, problem.hint)
 
 
+def _node_ports_held(body: Manifest, live: Manifest | None) -> list[Path]:
+    """Where a Service asks for ports that its live self holds, and that a dry run would find taken."""
+    if (body["apiVersion"], body["kind"]) != ("v1", "Service"):
+        return []
+    held = [port["nodePort"] for port in dig(live, "spec", "ports", default=[]) if "nodePort" in port]
+    ports = enumerate(dig(body, "spec", "ports", default=[]))
+    return [("spec", "ports", index, "nodePort") for index, port in ports if dig(port, "nodePort") in held]
+
+
 class Rehearsal:
     """`arriving` is what the same plan creates or changes first, which a dry run cannot see yet."""
 
     def __init__(self, client: Client, prune: Prune, arriving: Collection[ObjectRef] = ()) -> None:
         self._client, self._prune = client, prune
-        self._arriving = {ref.name for ref in arriving}
+        self._arriving = arriving
         self._read_only: set[tuple[str, str, str]] = set()
 
     def preview(self, candidate: Candidate) -> Change:
@@ -72,7 +83,7 @@ class Rehearsal:
                 return candidate.updated(candidate.difference(live, self._without_strays(candidate, after)))
             except ApiError as error:
                 attempts += 1
-                if error.status != 409 or attempts == _CONFLICT_ATTEMPTS:
+                if not error.is_outdated or attempts == _CONFLICT_ATTEMPTS:
                     raise
             live = self._client.get(candidate.resource, candidate.ref.namespace, candidate.ref.name)
 
@@ -85,20 +96,34 @@ class Rehearsal:
         stripped["metadata"] = {k: v for k, v in stripped["metadata"].items() if k != "resourceVersion"}
         steps = [{"op": "add", "path": f"/{key}", "value": value} for key, value in stripped.items()]
         steps += [{"op": "remove", "path": f"/{key}"} for key in after.keys() - stripped.keys()]
-        return self._client.patch(candidate.resource, after, steps, dry_run=True)
+        patched = self._client.patch(candidate.resource, after, steps, dry_run=True)
+        # The server books this patch under a manager of its own, which would pass for a controller.
+        return with_value(patched, ("metadata", "managedFields"), after["metadata"]["managedFields"])
 
     def _will_pass_in_time(self, candidate: Candidate, error: ApiError) -> bool:
+        if error.status == 404 and error.details.get("kind") == "namespaces":
+            return ObjectRef(*NAMESPACE, "", candidate.ref.namespace) in self._arriving
         if error.status in (403, 404):
             mentioned = set(
                 re.findall(r"[\w.:-]*\w", error.raw_message.partition("is forbidden")[2] or error.raw_message)
             )
-            return bool(mentioned & self._arriving)
-        if candidate.live is None or is_immutable_change(error):
+            return any(ref.name in mentioned for ref in self._arriving if ref != candidate.ref)
+        if candidate.live is None or error.status != 422 or is_immutable_change(error):
             return False
-        # A hand-set field can clash with ours, and is removed first.
-        clashes = {str(cause.get("reason")) for cause in error.causes}
-        may_clash = "FieldValueForbidden" in clashes or "may not be specified when" in error.raw_message
-        return may_clash and bool(candidate.ownership(candidate.live).strays())
+        # A hand-set field or an obsolete default can clash with ours, and is removed first.
+        return bool(candidate.ownership(candidate.live).strays()) and not self._refusal_as_new(candidate)
+
+    def _refusal_as_new(self, candidate: Candidate) -> ApiError | None:
+        """What the server would say against the object if the live one were gone."""
+        body = candidate.body(None)
+        try:
+            self._client.create(
+                candidate.resource, without(body, _node_ports_held(body, candidate.live)), dry_run=True
+            )
+        except ApiError as error:
+            # The server validates first, so "it exists already" means that nothing else is wrong.
+            return None if error.reason == "AlreadyExists" else error
+        return None
 
     def _replacement(self, candidate: Candidate) -> Change:
         if self._prune.protects(candidate.ref.kind):
@@ -106,14 +131,8 @@ class Rehearsal:
             return candidate.failed(
                 reason, f"take {candidate.ref.kind} out of prune.protect to lose the old one"
             )
-        try:
-            self._client.create(candidate.resource, candidate.body(None), dry_run=True)
-        except ApiError as error:
-            # The server validates first, so "it exists already" means that nothing else is wrong.
-            if error.reason != "AlreadyExists":
-                return candidate.failed(
-                    f"{NOT_REPLACED}its replacement is refused: {error.problems[0].message}"
-                )
+        if error := self._refusal_as_new(candidate):
+            return candidate.failed(f"{NOT_REPLACED}its replacement is refused: {error.problems[0].message}")
         guess = candidate.guess()
         reason = "; ".join(filter(None, (guess.reason, "an immutable field differs")))
         return replace(guess, action=Action.REPLACE, reason=reason)

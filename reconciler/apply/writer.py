@@ -57,7 +57,7 @@ class Writer:
                 )
                 return Written(candidate, candidate.updated(candidate.difference(seen, answer)), answer)
             except ApiError as error:
-                if error.status not in (404, 409) and "metadata.uid" not in error.raw_message:
+                if error.status != 404 and not error.is_outdated:
                     raise
             current = self._current(candidate)
             if current is None or current["metadata"]["uid"] != seen["metadata"]["uid"]:

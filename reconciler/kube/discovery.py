@@ -6,6 +6,7 @@ from reconciler.core.facts import Unknown
 from reconciler.core.objects import Resource, group_of
 from reconciler.core.problems import did_you_mean, failure
 from reconciler.kube.transport import JSON, Transport
+from reconciler.spec.builtin_kinds import IS_NAMESPACED
 
 _AGGREGATED = ",".join(
     f"{JSON};g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList" for version in ("v2", "v2beta1")
@@ -38,7 +39,10 @@ class Discovery:
         for resource in versions:
             if resource.api_version == api_version:
                 return resource
-        elsewhere = versions or [found[0] for (_, name), found in self.served.items() if name == kind]
+        # Custom kinds of different groups often share a name and nothing else.
+        elsewhere = versions or [
+            found[0] for key, found in self.served.items() if key[1] == kind and key in IS_NAMESPACED
+        ]
         advice = (
             f"use {elsewhere[0].api_version}"
             if elsewhere

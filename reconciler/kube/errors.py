@@ -36,6 +36,11 @@ class ApiError(Failure):
         self.lacks_right = right is not None
         super().__init__(_missing_right(right) if right else self._problem(about_secret))
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a write that was pinned to one object, or to one version of it, met another."""
+        return self.status == 409 or any(cause.get("field") == "metadata.uid" for cause in self.causes)
+
     def _problem(self, about_secret: bool) -> Problem:
         label = f"{self.reason or 'HTTP'} {self.status}"
         if self.status == 401:

@@ -28,6 +28,8 @@ from reconciler.plan.ignore import Pointer, ignored_paths, yield_to_live
 from reconciler.plan.ownership import Ownership, our_fields
 from reconciler.plan.restart import changed_sources, stamp_path
 
+_NOT_ROLLING = (("Deployment", "strategy", "Recreate"), ("StatefulSet", "updateStrategy", "OnDelete"))
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -86,7 +88,15 @@ class Candidate:
         return digest(only(comparable, our_fields(live) or {"f:unmanaged": {}}))
 
     def ownership(self, live: Manifest) -> Ownership:
-        return Ownership(live, self._ignored_in(live), adopting=not self.is_recorded)
+        # The server refuses its own earlier default beside these types.
+        obsolete = [
+            ("f:spec", f"f:{field}", "f:rollingUpdate")
+            for kind, field, strategy in _NOT_ROLLING
+            if self.ref.kind == kind
+            and dig(self.desired.manifest, "spec", field) == {"type": strategy}
+            and dig(live, "spec", field, "rollingUpdate")
+        ]
+        return Ownership(live, self._ignored_in(live), adopting=not self.is_recorded, obsolete=obsolete)
 
     def obstacle(self, applysets: Sequence[str]) -> Change | None:
         """Why the live object must not be written at all."""
@@ -111,13 +121,6 @@ class Candidate:
             manifest = with_value(manifest, stamp_path(self.ref), self.stamp)
         if live is None:
             return manifest
-        for field in ("strategy", "updateStrategy"):
-            strategy = dig(manifest, "spec", field)
-            if dig(strategy, "type") in ("Recreate", "OnDelete") and dig(
-                live, "spec", field, "rollingUpdate"
-            ):
-                # The server's own default would stay, and it refuses that beside these types.
-                manifest = with_value(manifest, ("spec", field), {"rollingUpdate": None} | strategy)
         pinned = {"uid": live["metadata"]["uid"]}
         if self.ignored:
             needs_echo = Ownership(live).needs_echo

@@ -43,7 +43,7 @@ def diff(before: Manifest, after: Manifest) -> list[FieldChange]:
 
 
 def _changes(before: Any, after: Any, shown: str, at: Path) -> Iterator[FieldChange]:
-    if at and at[-1] in _OPEN_MAPS and isinstance(before or after, dict):
+    if at and at[-1] in _OPEN_MAPS and all(isinstance(side, dict | None) for side in (before, after)):
         before, after = before or {}, after or {}
     if isinstance(before, dict) and isinstance(after, dict):
         for key in {**after, **before}:

@@ -33,8 +33,16 @@ def _paths(entries: Iterable[Manifest]) -> set[FieldPath]:
 
 
 class Ownership:
-    def __init__(self, live: Manifest, ignored: Collection[Path] = (), *, adopting: bool = False) -> None:
-        self._live, self._allowed = live, (*ignored, *_ALLOWED_BY_HAND)
+    def __init__(
+        self,
+        live: Manifest,
+        ignored: Collection[Path] = (),
+        *,
+        adopting: bool = False,
+        obsolete: Collection[FieldPath] = (),
+    ) -> None:
+        """`obsolete` are defaults that nobody owns, so no apply removes them, and that must go."""
+        self._live, self._allowed, self._obsolete = live, (*ignored, *_ALLOWED_BY_HAND), set(obsolete)
         names = _BY_HAND + (_OTHER_APPLIERS if adopting else ())
         self._others = [e for e in _entries(live) if not _is_ours(e) and e.get("subresource") != "status"]
         # `kubectl scale` stands where git states no replicas, so a subresource is never taken over.
@@ -53,15 +61,17 @@ class Ownership:
 
     @cached_property
     def takeable(self) -> set[FieldPath]:
-        """What people set by hand and may not keep."""
+        """What people set by hand and may not keep, and the obsolete defaults."""
         allowed = {path for path in self._hand_paths if self._within(path, self._allowed)}
-        return self._hand_paths - with_parents(allowed)
+        return (self._hand_paths - with_parents(allowed)) | self._obsolete
 
     def strays(self) -> list[Path]:
         """Fields that only a hand edit keeps alive. A dry run does not see them."""
-        if not self._by_hand:
+        if not self.takeable:
             return []
-        return self._located(self.takeable - with_parents(self.ours | _paths(self._controllers)))
+        # Those of the status subresource count too: controllers write annotations through it.
+        staying = _paths(entry for entry in _entries(self._live) if entry not in self._by_hand)
+        return self._located(self.takeable - with_parents(staying))
 
     def of_controllers(self) -> set[FieldPath]:
         return _paths(self._controllers)
@@ -75,7 +85,10 @@ class Ownership:
                     entries.append(entry | {"fieldsV1": tree_of(left)})
             elif not _is_ours(entry):
                 entries.append(entry)
-        template = next(filter(_is_ours, _entries(self._live)), self._by_hand[0])
+        template = next(
+            filter(_is_ours, _entries(self._live)),
+            {"apiVersion": self._live["apiVersion"], "fieldsType": "FieldsV1"},
+        )
         ours = {
             "manager": marks.FIELD_MANAGER,
             "operation": "Apply",
