@@ -205,10 +205,7 @@ def _autoscaled(found: Survey, reader: Reader) -> set[tuple[str, str, str] | Non
         for ref, each in objects.items()
         if ref[1:] not in scaled
         and isinstance(live := found.live[ref], dict)
-        and (
-            dig(each.manifest, *REPLICAS) is not None
-            or dig(our_fields(live), "f:spec", "f:replicas") is not None
-        )
+        and (dig(each.manifest, *REPLICAS) is not None or dig(live, *REPLICAS) is not None)
     ]
     resource = found.discovery.preferred(_AUTOSCALERS)
     if at_stake and resource:
