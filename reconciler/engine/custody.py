@@ -7,7 +7,7 @@ from dataclasses import replace
 from reconciler.apply.control import Control
 from reconciler.core import marks
 from reconciler.core.objects import labels_of
-from reconciler.core.problems import Problem
+from reconciler.core.problems import Location, Problem
 from reconciler.core.state import Identity, State
 from reconciler.engine.project import Project
 from reconciler.engine.survey import Survey, survey
@@ -15,6 +15,7 @@ from reconciler.kube.client import Client
 from reconciler.kube.lease import Lease
 from reconciler.kube.reader import Reader
 from reconciler.kube.store import Store, Stored
+from reconciler.spec.settings import SETTINGS_FILE
 
 _MOVED = "movedFrom"
 
@@ -37,6 +38,7 @@ class Custody:
         self.state = self.stored.state
         self.applysets: tuple[str, ...] = (project.identity.applyset,)
         self._former: tuple[Identity, Stored] | None = None
+        self._absent_former: Identity | None = None
         former = former_identity(project)
         # Taken over once only: a later project of the old name is a stranger.
         if former and self.state.memory.get(_MOVED) != former.applyset:
@@ -50,6 +52,9 @@ class Custody:
                 "the project's state is damaged; it is rebuilt by adoption, and nothing is pruned this time"
             )
             found.warnings.insert(0, Problem(message))
+        if self._absent_former:
+            message = f"movedFrom names {self._absent_former}, which has no state in this cluster"
+            found.warnings.append(Problem(message, Location(SETTINGS_FILE), "correct it, or remove it"))
         return found
 
     def save(self, state: State) -> None:
@@ -74,6 +79,7 @@ class Custody:
 
     def _inherit(self, former: Identity, stored: Stored) -> None:
         if stored.parent is None:
+            self._absent_former = former
             return
         old, own = stored.state, self.state
         self._former = former, stored

@@ -12,7 +12,7 @@ from reconciler.core import marks
 from reconciler.core.objects import Manifest, Resource, dig, format_time, parse_time
 from reconciler.core.problems import Failure, Problem, failure
 from reconciler.core.state import Identity
-from reconciler.kube.client import NAMESPACES, Client
+from reconciler.kube.client import NAMESPACES, Client, path_of
 from reconciler.kube.errors import ApiError, Halted
 
 log = logging.getLogger(__name__)
@@ -77,11 +77,17 @@ class Lease:
         with self._writing, suppress(Failure):
             try:
                 if self._held and delete:
-                    self._client.delete(LEASES, self._held, unchanged=True)
+                    self._delete(self._held["metadata"])
                 elif self._held:
                     self._client.update(LEASES, self._held | {"spec": {}}, urgent=True)
             finally:
                 self._set(None)
+
+    def _delete(self, metadata: Manifest) -> None:
+        # Urgent, as the fence may be that of another Lease, which is released already.
+        path = path_of(LEASES, metadata["namespace"], metadata["name"])
+        options = {"preconditions": {"resourceVersion": metadata["resourceVersion"]}}
+        self._client.transport.request("DELETE", path, body=options, urgent=True)
 
     def _check(self) -> None:
         with self._changed:
