@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from reconciler.apply.control import Control
 from reconciler.core.intent import Removal
-from reconciler.core.problems import Problem
+from reconciler.core.problems import Problem, failure
 from reconciler.core.text import count, some
 from reconciler.engine.custody import Custody, exclusively
 from reconciler.engine.outcome import Outcome
@@ -20,8 +20,9 @@ from reconciler.plan.prune import Fate, Leftover, Pruning
 def destroy(project: Project, client: Client, control: Control, *, orphan: bool, dry_run: bool) -> Outcome:
     """`project` holds settings alone. What is protected is released, since no state will remember it."""
     control, reader = replace(control, allow_mass_delete=True), Reader(client)
-    if dry_run:
-        outcome = plan(_survey(Custody(client, project), reader, orphan), client, control)
+    custody = Custody(client, project)
+    if dry_run or _has_no_state(custody):
+        outcome = plan(_survey(custody, reader, orphan), client, control)
     else:
         with exclusively(client, project, "destroy", control) as lease:
             custody = Custody(client, project)
@@ -38,7 +39,16 @@ def destroy(project: Project, client: Client, control: Control, *, orphan: bool,
     return outcome
 
 
+def _has_no_state(custody: Custody) -> bool:
+    return custody.stored.parent is None and not custody.state.entries
+
+
 def _survey(custody: Custody, reader: Reader, orphan: bool) -> Survey:
+    if custody.stored.damaged:
+        raise failure(
+            "refused: the project's state is damaged, so nothing says what to remove",
+            hint="`reconciler sync` rebuilds it; then destroy again",
+        )
     found = custody.survey(reader)
     planned = found.pruning
 
@@ -58,6 +68,6 @@ def _survey(custody: Custody, reader: Reader, orphan: bool) -> Survey:
     if planned.spared and not orphan:
         kept = f"{count(len(planned.spared), 'object')} kept: {some(each.ref for each in planned.spared)}"
         found.warnings.append(Problem(kept, hint="they are protected; delete them by hand if that is meant"))
-    if custody.stored.parent is None and not custody.state.entries:
+    if _has_no_state(custody):
         found.warnings.append(Problem(f"the cluster has no state of {found.project.identity}"))
     return found
