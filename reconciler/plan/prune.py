@@ -189,6 +189,7 @@ def _spare_containers(pruning: Pruning, known: set[ObjectRef], state_namespace: 
     doomed = pruning.deletions()
     containers = [each for each in doomed if each.ref.group_kind in (NAMESPACE, CRD)]
     staying = sorted(known - {each.ref for each in doomed} - set(pruning.forgotten)) if containers else []
+    released = {each.ref for each, fate in pruning.steps if fate is Fate.RELEASE}
     for container in containers:
         inside: list[object]
         if container.ref.group_kind == NAMESPACE:
@@ -197,7 +198,10 @@ def _spare_containers(pruning: Pruning, known: set[ObjectRef], state_namespace: 
         else:
             spec = container.live["spec"]
             inside = [ref for ref in staying if ref.group_kind == (spec["group"], spec["names"]["kind"])]
-        if inside:
+        if released.intersection(inside):
+            # Nothing will remember what is released, so a later pass would delete it with its container.
+            pruning.steps[pruning.steps.index((container, Fate.DELETE))] = container, Fate.RELEASE
+        elif inside:
             pruning.steps.remove((container, Fate.DELETE))
             pruning.spared.append(container)
             pruning.warnings.append(
