@@ -238,7 +238,6 @@ class Candidate:
         if self.ref.group_kind != SECRET or self.live is None:
             return True
         body = self.body(self.live)
-        return (
-            dig(body, "data", default={}).items() <= dig(self.live, "data", default={}).items()
-            and annotations_of(body).items() <= annotations_of(self.live).items()
+        return dig(body, "data", default={}).items() <= dig(self.live, "data", default={}).items() and all(
+            (value or "") == annotations_of(self.live).get(key) for key, value in annotations_of(body).items()
         )
