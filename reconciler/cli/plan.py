@@ -46,7 +46,8 @@ def plan(
         if base:
             from reconciler.engine.offline import compare
 
-            outcome = compare(source.read_base(base, project.snapshot), project)
+            earlier = source.read_base(base, project.snapshot)
+            outcome = compare(earlier, project, prune=not no_prune, allow_mass_delete=allow_mass_delete)
         else:
             from reconciler.apply.control import Control
             from reconciler.cli.session import connect, progress_bar

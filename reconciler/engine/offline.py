@@ -56,7 +56,9 @@ def validate(snapshot: Snapshot, target: str | None) -> Validation:
     return Validation(projects[0], in_order(warnings), in_order(errors))
 
 
-def compare(base: Snapshot, project: Project) -> Outcome:
+def compare(
+    base: Snapshot, project: Project, *, prune: bool = True, allow_mass_delete: bool = False
+) -> Outcome:
     """The plan from `base` to `project`, for a cluster that is in step with `base`."""
     outcome = Outcome(project, Level.OFFLINE)
     earlier, old = _base(base, project, outcome)
@@ -90,11 +92,12 @@ def compare(base: Snapshot, project: Project) -> Outcome:
                 )
             ]
         )
-    for ref in sorted(old.objects.keys() - new.objects.keys()):
+    for ref in sorted(old.objects.keys() - new.objects.keys()) if prune else ():
         outcome.add(_dropped(old.objects[ref], new, project, outcome))
     outcome.add(_hanging_on_live_facts(earlier, old, project, new))
     doomed = [change.ref for change in outcome.changes if change.action is Action.DELETE]
-    if problem := refusal(doomed, project.settings.prune, source_is_empty=project.is_empty):
+    problem = refusal(doomed, project.settings.prune, source_is_empty=project.is_empty)
+    if problem and not allow_mass_delete:
         outcome.errors.append(problem)
         outcome.refused = True
     return outcome
