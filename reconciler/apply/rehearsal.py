@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from reconciler.core import marks
-from reconciler.core.objects import NAMESPACE, Manifest, ObjectRef, Path, dig, with_value
+from reconciler.core.objects import NAMESPACE, Manifest, ObjectRef, Path, dig
 from reconciler.kube.client import Client
 from reconciler.kube.errors import ApiError
 from reconciler.plan.candidate import Candidate
@@ -93,12 +93,15 @@ class Rehearsal:
         if not strays:
             return after
         stripped = without(after, strays)
-        stripped["metadata"] = {k: v for k, v in stripped["metadata"].items() if k != "resourceVersion"}
-        steps = [{"op": "add", "path": f"/{key}", "value": value} for key, value in stripped.items()]
+        # The version of that moment is carried over: custom resources need one, and ours may be stale.
+        steps: list[Manifest] = [{"op": "move", "from": "/metadata/resourceVersion", "path": "/carried"}]
+        steps += [{"op": "add", "path": f"/{key}", "value": value} for key, value in stripped.items()]
+        steps += [{"op": "move", "from": "/carried", "path": "/metadata/resourceVersion"}]
         steps += [{"op": "remove", "path": f"/{key}"} for key in after.keys() - stripped.keys()]
         patched = self._client.patch(candidate.resource, after, steps, dry_run=True)
         # The server books this patch under a manager of its own, which would pass for a controller.
-        return with_value(patched, ("metadata", "managedFields"), after["metadata"]["managedFields"])
+        patched["metadata"]["managedFields"] = after["metadata"]["managedFields"]
+        return patched
 
     def _will_pass_in_time(self, candidate: Candidate, error: ApiError) -> bool:
         if error.status == 404 and error.details.get("kind") == "namespaces":
