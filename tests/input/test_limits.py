@@ -82,11 +82,9 @@ def test_an_excess_is_refused(offline, files, said):
 
 
 def test_links_cannot_multiply_files_past_the_limit(offline):
-    offline.write("specs/d0/note.txt", "a")
-    for level in range(1, 7):
-        (offline.folder / f"specs/d{level}").mkdir()
-        for index in range(10):
-            (offline.folder / f"specs/d{level}/{index}").symlink_to(f"../d{level - 1}")
+    for index in range(400):
+        offline.write(f"specs/notes/{index}.txt", "a")
+        (offline.folder / f"specs/{index}").symlink_to("notes")
     assert "100,000 files" in offline.command("validate", code=1, preexec_fn=cap).err
 
 
@@ -102,6 +100,13 @@ def test_the_object_limit_counts_across_files(offline, monkeypatch):
         offline.write(f"specs/{name}.yaml", config_map(name))
     [error] = offline.run("validate", "-o", "json", code=1).json["errors"]
     assert error.startswith("specs/d.yaml:1: the project has more than 3 documents")
+
+
+def test_the_object_limit_counts_what_specs_render(offline, monkeypatch):
+    monkeypatch.setattr(limits, "OBJECTS", 3)
+    offline.write("templates/globalservice.yaml.j2", f"{HEAD}---\n{HEAD}")
+    offline.put(*(spec("GlobalService", name, image="a") for name in "ab"))
+    assert "renders more than 3 objects" in offline.run("validate", code=1).err
 
 
 def test_templates_share_one_allowance_of_time(offline, monkeypatch):

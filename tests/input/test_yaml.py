@@ -12,11 +12,29 @@ from reconciler.spec.yaml_writer import write_documents
 from tests.support.manifests import config_map, manifest
 
 MEANINGS = {
-    **{"0644": 420, "0400": 256, "0o644": 420, "0x1F": 31, "1_000": 1000, "089": 89, "+1": 1},
-    **{"on": True, "y": True, "yes": True, "NO": False, "Off": False, "~": None, "oN": "oN"},
-    **{"1e3": 1000, "1.10": 1.1, ".5": 0.5, "1.2.3": "1.2.3", "500m": "500m"},
+    "0644": 420,
+    "0400": 256,
+    "0o644": 420,
+    "0x1F": 31,
+    "1_000": 1000,
+    "089": 89,
+    "+1": 1,
+    "on": True,
+    "y": True,
+    "yes": True,
+    "NO": False,
+    "Off": False,
+    "~": None,
+    "oN": "oN",
+    "1e3": 1000,
+    "1.10": 1.1,
+    ".5": 0.5,
+    "1.2.3": "1.2.3",
+    "500m": "500m",
     **{text: text for text in ("2025-03-04", "2025-03-04T05:06:07Z", "12:30", "=", "=~")},
-    **{'"on"': "on", "'0644'": "0644", "!!str 1": "1"},
+    '"on"': "on",
+    "'0644'": "0644",
+    "!!str 1": "1",
 }
 SCALARS = st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.floats(-1e15, 1e15)
 TEXTS = st.text() | st.text("01.e_-+:xo #\n\t'\"=<~") | st.sampled_from(list(MEANINGS))

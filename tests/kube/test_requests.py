@@ -102,3 +102,21 @@ def test_a_broken_kubeconfig_is_named_and_not_quoted(offline, tmp_path):
     offline.put(config_map("a"))
     said = offline.plan("--kubeconfig", tmp_path / "config", code=1).text
     assert str(tmp_path / "config") in said and "CANARY" not in said
+
+
+def test_a_credential_plugin_is_asked_again_after_a_401(tmp_path, proxy, namespace):
+    version, issued = "client.authentication.k8s.io/v1", tmp_path / "credential.json"
+
+    def issue(token):
+        issued.write_text(
+            json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}})
+        )
+
+    issue("t1")
+    plugin = {"apiVersion": version, "command": "cat", "args": [str(issued)]}
+    kubeconfig = write_kubeconfig(tmp_path / "config", proxy.url, {"exec": plugin})
+    proxy.rule = lambda request: None if request.headers["Authorization"] == "Bearer t2" else Answer(401)
+    with Client(Access(str(kubeconfig))) as client:
+        issue("t2")
+        assert client.get(CONFIG_MAPS, namespace, "absent") is None
+    assert [each.headers["Authorization"] for each in proxy.seen] == ["Bearer t1", "Bearer t2"]

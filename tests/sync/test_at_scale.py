@@ -51,4 +51,3 @@ def test_a_second_sync_of_two_thousand_objects_makes_few_requests(tmp_path, empt
         second = repo.command("sync", "-o", "json").json
     assert second["summary"]["unchanged"] == 2000
     assert len(events) <= 30
-    print(f"the second sync made {len(events)} requests")

@@ -5,8 +5,19 @@ import json
 import pytest
 
 from reconciler.core import marks
-from tests.support.manifests import config_map, deployment, manifest, uid
-from tests.support.samples import autoscaler, container_of, secret, service, stateful_set
+from tests.support.manifests import config_map, deployment, manifest, pod_template, uid
+from tests.support.samples import (
+    autoscaler,
+    container_of,
+    gadget,
+    gadget_definition,
+    job,
+    namespace_object,
+    secret,
+    service,
+    stateful_set,
+    volume_claim,
+)
 
 ENV = [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}]
 CONTAINER = "/spec/template/spec/containers/0"
@@ -68,6 +79,17 @@ def test_a_cron_job_suspended_by_hand_is_resumed(repo, live, kubectl):
     assert repo.plan().change("CronJob/yearly")["diff"] == expected
     assert repo.sync().change("CronJob/yearly")["diff"] == expected
     repo.assert_clean()
+
+
+def test_a_field_set_by_hand_on_a_custom_resource_returns_to_its_default(repo, namespace, kubectl):
+    fields = {"size": {"type": "integer"}, "colour": {"type": "string", "default": "grey"}}
+    repo.put(gadget_definition(namespace, **fields), gadget(namespace, size=1))
+    repo.sync()
+    path = f"/apis/{namespace}.example.com/v1/namespaces/{namespace}/gadgets/one"
+    painted = json.loads(kubectl("get", "--raw", path).stdout) | {"spec": {"size": 1, "colour": "red"}}
+    kubectl("replace", "--raw", f"{path}?fieldManager=kubectl-edit", "-f", "-", input=json.dumps(painted))
+    expected = [{"path": "spec.colour", "before": "red", "after": "grey"}]
+    assert repo.plan().change("Gadget/one")["diff"] == repo.sync().change("Gadget/one")["diff"] == expected
 
 
 def test_controllers_fields_and_a_rollout_restart_are_no_drift(repo, cluster, live, kubectl):
@@ -141,8 +163,18 @@ def test_a_field_dropped_after_adoption_goes(repo, live, kubectl, how):
     repo.assert_clean()
 
 
-def test_adopting_what_kubectl_applied_rolls_no_pod_and_keeps_addresses(repo, live, kubectl):
-    documents = [deployment(replicas=2, env=ENV), service(type="NodePort"), stateful_set()]
+def test_adopting_what_kubectl_applied_adds_our_label_and_nothing_else(repo, namespace, live, kubectl):
+    documents = [
+        deployment(replicas=2, env=ENV),
+        deployment("agent") | {"kind": "DaemonSet"},
+        service(type="NodePort"),
+        stateful_set(),
+        job() | {"metadata": {"name": "migrate", "labels": {"app": "migrate"}}},
+        volume_claim(),
+        manifest("v1", "Pod", "single", spec=pod_template("single")["spec"]),
+        namespace_object(f"{namespace}-home"),
+        gadget_definition(namespace),
+    ]
     repo.put(*documents)
     kubectl("apply", "-f", repo.folder / "specs")
     before = [live(each["kind"], each["metadata"]["name"])["spec"] for each in documents]
@@ -223,3 +255,56 @@ def test_leaving_rolling_updates_clears_the_defaulted_block(repo, live, make, fi
     repo.put(make())
     repo.sync()
     assert live(*key)["spec"][field]["type"] == "RollingUpdate"
+
+
+def test_applying_the_same_file_with_kubectl_is_no_drift(repo, kubectl):
+    repo.put(deployment(), secret(pw="1"))
+    repo.sync()
+    kubectl("apply", "-f", repo.folder / "specs")
+    repo.assert_clean()
+    assert repo.sync().actions == {}
+
+
+def test_a_rollback_by_hand_is_undone(repo, live, kubectl):
+    for web in (deployment(env=ENV), deployment(image="example.invalid/web:2")):
+        repo.put(web)
+        repo.sync("--wait")
+    wanted = live("Deployment", "web")["spec"]
+    kubectl("rollout", "undo", "deployment/web")
+    assert repo.plan().json["changes"] == repo.sync().json["changes"] != []
+    assert live("Deployment", "web")["spec"] == wanted
+
+
+def test_rolling_updates_switched_on_by_hand_are_switched_off(repo, live, kubectl):
+    web = deployment()
+    web["spec"]["strategy"] = {"type": "Recreate"}
+    repo.put(web)
+    repo.sync()
+    kubectl("patch", "deployment/web", "-p", '{"spec": {"strategy": {"type": "RollingUpdate"}}}')
+    assert repo.plan().actions == repo.sync().actions == {"Deployment/web": "update"}
+    assert live("Deployment", "web")["spec"]["strategy"] == {"type": "Recreate"}
+
+
+def test_stated_replicas_hold_again_once_the_autoscaler_is_dropped(repo, cluster, live):
+    repo.put(deployment(replicas=2), autoscaler())
+    repo.sync()
+    cluster.patch(live("Deployment", "web"), {"spec": {"replicas": 4}}, "scaler", "scale")
+    repo.put(deployment(replicas=2))
+    repo.sync()
+    assert live("Deployment", "web")["spec"]["replicas"] == 2
+    repo.assert_clean()
+
+
+@pytest.mark.parametrize("path", ["/data", "/data/*", "/data/k"])
+def test_ignored_data_is_seeded_once_and_then_left_alone(repo, live, kubectl, path):
+    repo.configure(ignore=[{"kind": "ConfigMap", "paths": [path]}])
+    repo.put(config_map("a"))
+    repo.sync()
+    repo.put(config_map("a", data={"k": "git"}, labels={"step": "1"}))
+    repo.sync()
+    assert live("ConfigMap", "a")["data"] == {"k": "v"}
+    kubectl("patch", "configmap/a", "-p", '{"data": {"k": "hand"}}')
+    repo.assert_clean()
+    repo.put(config_map("a", labels={"step": "2"}))
+    repo.sync()
+    assert live("ConfigMap", "a")["data"] == {"k": "hand"}

@@ -136,3 +136,24 @@ def test_status_has_a_row_for_each_spec_and_manifest(repo, namespace):
     repo.put(logs, config_map("a", data={"k": "2"}), config_map("b"))
     assert rows() == {"logs": (True, "Ready"), "a": (False, "Ready"), "b": (False, "Missing")}
     assert "did you mean" in repo.run("status", "--spec", f"GlobalService/{namespace}/log", code=1).err
+
+
+def test_an_instance_moves_to_a_version_that_arrives_with_it(repo, namespace):
+    definition = gadget_definition(namespace)
+    repo.put(definition, gadget(namespace, size=1))
+    repo.sync()
+    versions = definition["spec"]["versions"]
+    versions.append(versions[0] | {"name": "v2", "storage": False})
+    repo.put(definition, gadget(namespace, size=2) | {"apiVersion": f"{namespace}.example.com/v2"})
+    for result in (repo.plan(), repo.sync()):
+        assert [field["path"] for field in result.change("Gadget/one")["diff"]] == ["apiVersion", "spec.size"]
+    repo.assert_clean()
+
+
+def test_the_state_namespace_can_be_committed_too(repo, namespace):
+    repo.configure(stateNamespace=f"{namespace}-state", prune={"protect": []})
+    repo.put(config_map("a"), namespace_object(f"{namespace}-state"))
+    repo.sync()
+    repo.assert_clean()
+    repo.put(config_map("a"))
+    assert "would delete the project's state" in repo.sync().err

@@ -1,5 +1,9 @@
 """The order of a sync, what a failure stops, and what `--wait` holds back."""
 
+import os
+import pty
+from contextlib import suppress
+
 import pytest
 
 from tests.support.cluster import eventually
@@ -124,3 +128,18 @@ def test_pods_roll_when_an_unmanaged_secret_appears_or_changes(repo, cluster, na
         cluster.apply(manifest("v1", "Secret", "token", namespace, stringData={"k": value}))
         assert repo.sync().change("Deployment/web")["reason"] == f"Secret/{namespace}/token changed"
         repo.assert_clean()
+
+
+def test_a_terminal_gets_a_progress_bar_and_stdout_only_the_result(repo):
+    repo.put(config_map("a"), config_map("b"))
+    repo.env["TERM"] = "xterm"
+    ours, theirs = pty.openpty()
+    shown = b""
+    with repo.spawn("sync", "-o", "json", stderr=theirs) as process, os.fdopen(ours, "rb", 0) as terminal:
+        os.close(theirs)
+        # Linux ends a terminal's output with an error.
+        with suppress(OSError):
+            while chunk := terminal.read(4096):
+                shown += chunk
+        assert process.stdout.read().startswith("{")
+    assert b"applying" in shown and b"2/2" in shown

@@ -146,3 +146,11 @@ def test_scalars_reach_the_server_as_kubectl_reads_them(repo, live):
 def test_an_object_larger_than_the_annotation_limit_settles(repo, live):
     settle(repo, config_map("big", data={"text": "x" * 300_000}))
     assert "annotations" not in live("ConfigMap", "big")["metadata"]
+
+
+def test_values_left_empty_settle(repo, cluster):
+    empty = {"metadata": {"name": "a", "labels": {"note": None}, "annotations": {"note": None}}}
+    settle(repo, config_map("a", data={"k": None}) | empty, secret(pw=None) | empty)
+    with cluster.requests() as events:
+        repo.sync()
+    assert [each["requestURI"] for each in events if each["verb"] == "patch"] == []

@@ -190,3 +190,15 @@ def test_a_checkout_that_is_behind_is_refused_unless_its_ref_is_asked_for(repo, 
     assert names() == {"a", "b"}
     repo.sync(source, "--ref", old[:12])
     assert names() == {"a"}
+
+
+def test_of_two_shallow_clones_the_older_is_behind(repo, tmp_path, names, monkeypatch):
+    for day, documents in ((1, [A]), (2, [A, B])):
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"2025-03-0{day}T00:00:00Z")
+        repo.put(*documents)
+        repo.commit()
+        repo.git("clone", "--quiet", "--depth=1", repo.folder.as_uri(), tmp_path / f"day-{day}")
+    repo.sync(tmp_path / "day-1")
+    repo.sync(tmp_path / "day-2")
+    assert "is behind" in repo.sync(tmp_path / "day-1", code=1).err
+    assert names() == {"a", "b"}

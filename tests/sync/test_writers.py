@@ -8,6 +8,11 @@ from contextlib import contextmanager
 import pytest
 
 from reconciler.core.objects import format_time
+from reconciler.core.state import Identity
+from reconciler.kube.client import CONFIG_MAPS, Client
+from reconciler.kube.credentials import Access
+from reconciler.kube.errors import Halted
+from reconciler.kube.lease import Lease
 from tests.support.cluster import eventually
 from tests.support.manifests import config_map, manifest
 from tests.support.samples import job
@@ -79,16 +84,17 @@ def test_an_expired_lease_is_taken_over(repo, lease_held_by):
     assert repo.sync().actions == {"ConfigMap/a": "create"}
 
 
-def test_a_sync_that_loses_its_lease_writes_no_more(proxied, proxy, lease_held_by, names):
-    proxied.put(A, B)
-    with sync_held_at_its_first_apply(proxied, proxy, "--batch-size", 1) as (process, go_on):
+def test_a_writer_that_loses_its_lease_writes_no_more(sandbox, namespace, lease_held_by, live):
+    with Client(Access(str(sandbox.user_kubeconfig))) as client:
+        lease = Lease(client, Identity(namespace, None, namespace), "sync")
+        assert lease.try_acquire() is None
         lease_held_by("sync@elsewhere")
-        proxy.seen.clear()
-        eventually(lambda: any(each.method == "GET" and "/leases/" in each.path for each in proxy.seen))
-        go_on()
-        assert process.wait(60) == 1
-        assert "lost the Lease" in process.stderr.read()
-    assert "b" not in names()
+        eventually(lambda: not lease.is_held)
+        with pytest.raises(Halted, match="lost the Lease"):
+            client.apply(CONFIG_MAPS, config_map("a", namespace))
+        lease.release()
+    assert live("ConfigMap", "a") is None
+    assert live("Lease", f"reconciler.{namespace}")["spec"]["holderIdentity"] == "sync@elsewhere"
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
