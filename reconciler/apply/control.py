@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from reconciler.core import defaults
+from reconciler.core.objects import ObjectRef
 from reconciler.core.text import parse_duration
 
 
@@ -28,5 +29,7 @@ class Control:
     progress: Progress = Progress()  # noqa: RUF009 (stateless)
     stopping: Callable[[], bool] = lambda: False
     """Once true, no new request for an object starts."""
+    leaves: Callable[[ObjectRef], str] = lambda _: ""
+    """Why that object's drift is not to be repaired now, if it is not."""
     impatient: Callable[[], bool] = lambda: False
     """Once true, waiting for health ends, and the pass with it."""

@@ -7,7 +7,7 @@ import traceback
 import typer
 
 from reconciler import __version__
-from reconciler.cli import demo, destroy, gc, init, plan, render, sandbox, schema, status, sync, validate
+from reconciler.cli import demo, destroy, gc, init, install, plan, render, run, sandbox, schema, status, sync, validate
 
 app = typer.Typer(
     name="reconciler",
@@ -25,6 +25,8 @@ for command in (
     status.status,
     gc.gc,
     destroy.destroy,
+    run.run,
+    install.install,
     schema.schema,
     demo.demo,
 ):

@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +11,11 @@ from reconciler.core.text import parse_duration
 
 class Format(StrEnum):
     TEXT = "text"
+    JSON = "json"
+
+
+class ManifestFormat(StrEnum):
+    YAML = "yaml"
     JSON = "json"
 
 
@@ -59,3 +65,13 @@ Output = Annotated[
     Format, typer.Option("--output", "-o", case_sensitive=False, help="The form of the result.")
 ]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show whole diffs, and what is created.")]
+ManifestOutput = Annotated[
+    ManifestFormat, typer.Option("--output", "-o", case_sensitive=False, help="The form of the result.")
+]
+Interval = Annotated[str, typer.Option("--interval", metavar="DURATION", help="Between fetches, and between GC runs.")]
+GitCredentials = Annotated[
+    Path | None,
+    typer.Option(
+        "--git-credentials", metavar="DIR", file_okay=False, help="A mounted Secret, read again at every fetch."
+    ),
+]

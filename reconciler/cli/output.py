@@ -13,6 +13,7 @@ from reconciler.core.problems import Failure
 from reconciler.report.document import Json, failure_document, outcome_document
 from reconciler.report.logs import PlainFormatter
 from reconciler.report.terminal import outcome_lines, remark_lines
+from reconciler.spec.yaml_writer import write_documents
 
 if TYPE_CHECKING:
     from reconciler.engine.outcome import Outcome
@@ -52,6 +53,13 @@ def print_lines(lines: Iterable[str], *, err: bool = False) -> None:
 
 def print_json(document: Any) -> None:
     typer.echo(json.dumps(document, indent=2))
+
+
+def print_manifests(manifests: list[Json], output: str) -> None:
+    if output == "json":
+        print_json({"apiVersion": "v1", "kind": "List", "items": manifests})
+    else:
+        typer.echo(write_documents(manifests).encode(), nl=False)
 
 
 def show(document: Json, output: str, lines: Iterable[str]) -> None:

@@ -1,14 +1,4 @@
-from enum import StrEnum
-from typing import Annotated
-
-import typer
-
 from reconciler.cli import options
-
-
-class Format(StrEnum):
-    YAML = "yaml"
-    JSON = "json"
 
 
 def render(
@@ -16,9 +6,7 @@ def render(
     ref: options.Ref = None,
     path: options.Subfolder = "",
     target: options.Target = None,
-    output: Annotated[
-        Format, typer.Option("--output", "-o", case_sensitive=False, help="The form of the result.")
-    ] = Format.YAML,
+    output: options.ManifestOutput = options.ManifestFormat.YAML,
 ) -> None:
     """Print the manifests in the order of applying, with no cluster.
 
@@ -29,7 +17,7 @@ def render(
       reconciler render
       reconciler render --target staging -o json
     """
-    from reconciler.cli.output import print_json, print_lines, reporting
+    from reconciler.cli.output import print_lines, print_manifests, reporting
     from reconciler.engine.desire import desire_offline
     from reconciler.engine.project import load
     from reconciler.report.wording import printable
@@ -39,9 +27,6 @@ def render(
     with reporting(output), Source(location, ref, path) as source:
         wanted = desire_offline(load(source.read(), target))
     manifests = [wanted.objects[each].manifest for level in wanted.order.levels for each in level]
-    if output is Format.JSON:
-        print_json({"apiVersion": "v1", "kind": "List", "items": manifests})
-    else:
-        typer.echo(write_documents(manifests).encode(), nl=False)
+    print_manifests(manifests, output)
     notes = (note for note in wanted.resolution.notes if not note.standing)
     print_lines((printable(f"note: {note.spec}: {note.text}") for note in notes), err=True)

@@ -1,6 +1,7 @@
 """Kubernetes' rules for names and labels, and names derived from any text."""
 
 import re
+from ipaddress import ip_address
 
 from reconciler.core.objects import digest
 
@@ -24,6 +25,13 @@ def is_label_key(text: str) -> bool:
 
 def is_label_value(text: str) -> bool:
     return not text or _LABEL_WORD.fullmatch(text) is not None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def derived_name(*parts: str, limit: int = 63, hashed: bool = False) -> str:

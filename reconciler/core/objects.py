@@ -124,6 +124,12 @@ def parse_time(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
 
 
+def version_number(live: Manifest) -> int:
+    """For ordering versions of one kind. An aggregated API's may be no number."""
+    version = live["metadata"]["resourceVersion"]
+    return int(version) if version.isdecimal() else 0
+
+
 def last_write(live: Manifest) -> float:
     """To the second."""
     metadata = live["metadata"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from reconciler.core.names import derived_name
 from reconciler.core.objects import ObjectRef, Resource
 
 
@@ -33,6 +34,11 @@ class Identity:
 
     def object_name(self, role: str = "") -> str:
         return ".".join(filter(None, (f"reconciler-{role}".rstrip("-"), self.name, self.target)))
+
+    @property
+    def runner(self) -> str:
+        """Of the Deployment or CronJob, the Service and the account that `install` makes."""
+        return derived_name(*filter(None, ("reconciler", self.name, self.target)), limit=52)
 
     @cached_property
     def applyset(self) -> str:

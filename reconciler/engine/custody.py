@@ -8,7 +8,7 @@ from reconciler.apply.control import Control
 from reconciler.core import marks
 from reconciler.core.objects import labels_of
 from reconciler.core.problems import Location, Problem
-from reconciler.core.state import Identity, State
+from reconciler.core.state import Identity, Revision, State
 from reconciler.engine.project import Project
 from reconciler.engine.survey import Survey, survey
 from reconciler.kube.client import Client
@@ -39,6 +39,7 @@ class Custody:
         self.applysets: tuple[str, ...] = (project.identity.applyset,)
         self._former: tuple[Identity, Stored] | None = None
         self._absent_former: Identity | None = None
+        self.is_moving = False
         former = former_identity(project)
         # Taken over once only: a later project of the old name is a stranger.
         if former and self.state.memory.get(_MOVED) != former.applyset:
@@ -61,6 +62,12 @@ class Custody:
         self.stored = self._store.save(self.stored, state)
         self.state = state
 
+    def record(self, revision: Revision | None) -> None:
+        """Stores the revision even where it has changed nothing."""
+        if revision and revision != self.stored.state.revision:
+            self.state = replace(self.state, revision=revision)
+            self.stored = self._store.save(self.stored, self.state, anyway=True)
+
     def delete(self) -> None:
         self._store.delete(self.stored)
 
@@ -74,7 +81,9 @@ class Custody:
             if isinstance(live, dict) and labels_of(live).get(marks.PART_OF) == former.applyset:
                 metadata = {"uid": live["metadata"]["uid"], "labels": {marks.PART_OF: self.applysets[0]}}
                 self._client.patch(found.resources[ref], live, {"metadata": metadata})
+        Store(self._client, former).hand_over(self._project.identity)
         Store(self._client, former).delete(stored)
+        self.is_moving = False
         self.save(replace(self.state, memory={**self.state.memory, _MOVED: former.applyset}))
 
     def _inherit(self, former: Identity, stored: Stored) -> None:
@@ -83,6 +92,7 @@ class Custody:
             return
         old, own = stored.state, self.state
         self._former = former, stored
+        self.is_moving = True
         self.applysets += (former.applyset,)
         self.state = State(
             {**old.entries, **own.entries}, {**old.memory, **own.memory}, own.revision or old.revision

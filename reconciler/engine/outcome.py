@@ -29,6 +29,7 @@ class Outcome:
     changes: list[Change] = field(default_factory=list)
     unchanged: int = 0
     notes: list[Note] = field(default_factory=list)
+    drift_left: list[Change] = field(default_factory=list)
     tallies: list[Tally] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from reconciler.apply.control import Control
-from reconciler.core.problems import Problem, failure
+from reconciler.core.problems import Location, Problem, failure
 from reconciler.engine.collecting import collect, sweeps_of
 from reconciler.engine.custody import Custody, exclusively
 from reconciler.engine.outcome import Level, Outcome
@@ -15,6 +15,7 @@ from reconciler.kube.client import Client
 from reconciler.kube.reader import Reader
 from reconciler.plan.change import describe_revision
 from reconciler.source.source import Source
+from reconciler.spec.settings import SETTINGS_FILE
 
 
 def plan_pass(project: Project, client: Client, control: Control, *, deep: bool = False) -> Outcome:
@@ -29,6 +30,8 @@ def plan_pass(project: Project, client: Client, control: Control, *, deep: bool 
 
 
 def sync_pass(project: Project, source: Source, client: Client, control: Control) -> Outcome:
+    if project.settings.suspend:
+        raise failure("refused: the project is suspended", Location(SETTINGS_FILE), "unset `suspend`")
     reader = Reader(client)
     with exclusively(client, project, "sync", control):
         custody = Custody(client, project)

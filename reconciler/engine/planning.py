@@ -6,6 +6,8 @@ from reconciler.apply.control import Control
 from reconciler.apply.rehearsal import Rehearsal
 from reconciler.core.objects import CRD, NAMESPACE, SECRET, ObjectRef
 from reconciler.core.problems import Location, Problem
+from reconciler.core.text import some
+from reconciler.engine.drift import leave_drift
 from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.survey import Survey
 from reconciler.kube.client import Client
@@ -25,11 +27,17 @@ def opening(found: Survey, level: Level) -> Outcome:
     resolution = found.desire.resolution
     outcome = Outcome(found.project, level, notes=list(resolution.notes), errors=list(resolution.errors))
     outcome.warnings = [*found.warnings, *resolution.warnings, *found.pruning.warnings]
+    outcome.drift_left = found.drift_left
+    for change in found.drift_left:
+        paths = f" ({some(each.path for each in change.diff)})" * (change.action is Action.UPDATE)
+        left = f"{change.ref}: {change.reason}{paths} is left as it is"
+        outcome.warnings.append(Problem(left, Location.parse(change.source), change.hint))
     outcome.saw([*found.live.values(), *(each.manifest for each in found.desire.objects.values())])
     return outcome
 
 
 def plan(found: Survey, client: Client, control: Control, *, deep: bool = False) -> Outcome:
+    found = leave_drift(found, control)
     outcome = opening(found, Level.DRY_RUN)
     changes = dict(found.decided)
     due = [each for each in found.candidates.values() if deep or not each.is_settled]

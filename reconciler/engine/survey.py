@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from reconciler.core import marks
 from reconciler.core.facts import Facts, Query, Unknown
@@ -53,6 +53,7 @@ class Survey:
     candidates: dict[ObjectRef, Candidate] = field(default_factory=dict)
     decided: dict[ObjectRef, Change] = field(default_factory=dict)
     """Desired objects that cannot be candidates: unreadable, unserved or someone else's."""
+    drift_left: list[Change] = field(default_factory=list)
     pruning: Pruning = field(default_factory=Pruning)
     warnings: list[Problem] = field(default_factory=list)
 
@@ -238,9 +239,10 @@ def _pair(found: Survey, autoscaled: set[tuple[str, str, str] | None]) -> None:
         ignored = pointers_for(ref, project.settings.ignore) + ((REPLICAS,) if ref[1:] in autoscaled else ())
         cause = found.desire.causes.get(desired.part, "")
         entry = found.state.entries.get(ref)
-        candidate = found.restamp(
-            Candidate(desired, found.resources[ref], live, entry, ignored, revision, cause), {}
-        )
+        # What no event has touched keeps its candidate, and with it the verdict of the last pass.
+        version = live and (live["metadata"]["uid"], live["metadata"]["resourceVersion"])
+        make = partial(Candidate, desired, found.resources[ref], live, entry, ignored, revision, cause)
+        candidate = found.restamp(project.renders.get((desired, version, entry, ignored, revision, cause), make), {})
         if obstacle := candidate.obstacle(found.applysets):
             found.decided[ref] = obstacle
             continue

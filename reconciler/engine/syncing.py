@@ -13,6 +13,7 @@ from reconciler.core.problems import Failure, Problem
 from reconciler.core.state import Entry, State
 from reconciler.core.text import count
 from reconciler.engine.custody import Custody
+from reconciler.engine.drift import leave_drift
 from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.planning import doomed_by_git, excuse_yielding, guard, opening
 from reconciler.engine.survey import Survey
@@ -43,9 +44,13 @@ def sync(found: Survey, custody: Custody, reader: Reader, control: Control) -> O
 
 
 def _sync(found: Survey, custody: Custody, reader: Reader, control: Control, *, last: bool = True) -> Outcome:
+    found = leave_drift(found, control)
     outcome = opening(found, Level.APPLIED)
     # What a plan can leave open, a sync cannot.
-    changes = {ref: replace(change, action=Action.FAILED) for ref, change in found.decided.items()}
+    changes = {
+        ref: replace(change, action=Action.FAILED) if change.action is Action.UNDETERMINED else change
+        for ref, change in found.decided.items()
+    }
     replacements = _replacements(found, reader, changes)
     guard(found, replacements, control, outcome)
     if outcome.refused:

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import urllib3
 
+from reconciler.core.names import is_loopback
 from reconciler.core.problems import Failure, failure
 
 _TOKEN_FILE_LIFETIME = 60.0
@@ -61,7 +62,8 @@ class Credentials:
         config.keep_alive = True
         config.connection_pool_maxsize = _POOL_SIZE
         self._good_until = self._fill(config)
-        if config._proxy_from_env and _is_loopback(config.host):
+        # kubectl never sends these to a proxy from the environment; the client library would.
+        if config._proxy_from_env and is_loopback(urlsplit(config.host).hostname or ""):
             config.proxy = None
         if self._route and config.host != self._route[0]:
             raise failure(f"the kubeconfig now points at {config.host}, not at {self._route[0]}")
@@ -108,12 +110,3 @@ class Credentials:
             raise failure("the kubeconfig's credential plugin failed", hint="check that kubectl can log in")
         expiry = getattr(loader, "expiry", None)
         return float(expiry.timestamp()) - _EXPIRY_MARGIN if expiry else math.inf
-
-
-def _is_loopback(url: str) -> bool:
-    """kubectl never sends these to a proxy from the environment; the client library would."""
-    try:
-        host = urlsplit(url).hostname or ""
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from reconciler.core import marks
-from reconciler.core.objects import Manifest, Resource, dig, format_time, parse_time
+from reconciler.core.objects import Manifest, Resource, dig, format_time, parse_time, version_number
 from reconciler.core.problems import Failure, Problem, failure
 from reconciler.core.state import Identity
 from reconciler.kube.client import NAMESPACES, Client, path_of
@@ -88,6 +88,15 @@ class Lease:
         path = path_of(LEASES, metadata["namespace"], metadata["name"])
         options = {"preconditions": {"resourceVersion": metadata["resourceVersion"]}}
         self._client.transport.request("DELETE", path, body=options, urgent=True)
+
+    def notice(self, live: Manifest, *, deleted: bool) -> None:
+        """Takes what a watch has seen, so that a loss stops the writing before the next renewal finds it."""
+        with self._changed:
+            if self._held and version_number(live) > version_number(self._held):
+                ours = not deleted and dig(live, "spec", "holderIdentity") == self.holder
+                self._set(live if ours else None, self._valid_until)
+                if not ours:
+                    self._released.set()
 
     def _check(self) -> None:
         with self._changed:

@@ -50,9 +50,9 @@ class Store:
                     return Stored(State(), parent, damaged=True)
         return Stored(State())
 
-    def save(self, stored: Stored, state: State) -> Stored:
+    def save(self, stored: Stored, state: State, *, anyway: bool = False) -> Stored:
         """Writes `state` over `stored` if they differ. The Lease must be held."""
-        if not stored.damaged and state.same_as(stored.state):
+        if not (stored.damaged or anyway) and state.same_as(stored.state):
             return stored
         parent, *shards = encode_state(self._identity, state)
         for shard in shards:
@@ -65,7 +65,22 @@ class Store:
     def delete(self, stored: Stored) -> None:
         if stored.parent:
             self._client.delete(CONFIG_MAPS, stored.parent, unchanged=True)
-        self._delete_shards(keep=[])
+        for other in self._others():
+            self._client.delete(CONFIG_MAPS, other)
+
+    def hand_over(self, heir: Identity) -> None:
+        """Copies what is stored beside the inventory, such as the allocation count, where the heir has none."""
+        for other in self._others():
+            name = other["metadata"]["name"]
+            role = name.partition(".")[0].removeprefix("reconciler").removeprefix("-")
+            if role not in ("", "shard") and (whole := self._get(name)):
+                copy = state_object(heir, heir.object_name(role), FORMAT)
+                if self._client.get(CONFIG_MAPS, heir.state_namespace, heir.object_name(role)) is None:
+                    self._client.apply(CONFIG_MAPS, copy | {key: whole.get(key, {}) for key in ("data", "binaryData")})
+
+    def _others(self) -> list[Manifest]:
+        ours = Selector.parse({marks.STATE_OF: self._identity.applyset})
+        return self._client.list(CONFIG_MAPS, self._namespace, ours, metadata_only=True).items
 
     def _get(self, name: str) -> Manifest | None:
         return self._client.get(CONFIG_MAPS, self._namespace, name)
@@ -98,8 +113,7 @@ class Store:
         raise Halted(Problem("someone else changed the project's state during this sync", hint="sync again"))
 
     def _delete_shards(self, keep: list[str]) -> None:
-        ours = Selector.parse({marks.STATE_OF: self._identity.applyset})
-        for shard in self._client.list(CONFIG_MAPS, self._namespace, ours, metadata_only=True).items:
+        for shard in self._others():
             name = shard["metadata"]["name"]
             if name.startswith(self._identity.object_name("shard")) and name not in keep:
                 self._client.delete(CONFIG_MAPS, shard)

@@ -94,6 +94,7 @@ def outcome_document(outcome: Outcome) -> Json:
             for note in outcome.notes
             if not note.standing or note.spec in changed
         ],
+        "driftLeft": [_change(change, redactor) for change in outcome.drift_left],
         "gc": [_tally(tally) for tally in outcome.tallies],
         "traffic": traffic_document(outcome.traffic),
         **remarks(outcome.warnings, outcome.problems, redactor),

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from reconciler.core.problems import failure
 
@@ -37,3 +37,13 @@ def parse_address(source: str) -> Address:
     if scheme == "ssh":
         return Address(f"ssh://{user}@{rest}")
     return Address(f"{scheme}://{rest}", (unquote(user), unquote(password)))
+
+
+def host_and_path(source: str) -> tuple[str, str]:
+    """As a forge knows the repository; both empty for a folder."""
+    if not is_url(source) or source.startswith("file:"):
+        return "", ""
+    url = parse_address(source).url
+    parts = urlsplit(url if _URL.fullmatch(url) else f"ssh://{url.replace(':', '/', 1)}")
+    host = parts.netloc if parts.scheme == "https" else parts.hostname or ""
+    return host, parts.path.strip("/").removesuffix(".git")

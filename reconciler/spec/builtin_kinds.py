@@ -1,5 +1,7 @@
 """What must be known of Kubernetes' own kinds when there is no cluster to ask."""
 
+import re
+
 _NAMESPACED = {
     "": "ConfigMap Endpoints Event LimitRange PersistentVolumeClaim Pod PodTemplate ReplicationController "
     "ResourceQuota Secret Service ServiceAccount",
@@ -51,3 +53,11 @@ POD_TEMPLATE_PATHS: dict[tuple[str, str], tuple[str, ...]] = {
 } | {
     ("apps", kind): ("spec", "template") for kind in ("DaemonSet", "Deployment", "ReplicaSet", "StatefulSet")
 }
+
+
+def plural_of(kind: str) -> str:
+    """By the rule that CRDs nearly always follow."""
+    word = kind.lower()
+    if re.search("(ss|us|x|ch|sh)$", word):
+        return f"{word}es"
+    return word if word.endswith("s") else re.sub("(?<![aeiou])y$", "ie", word) + "s"

@@ -223,7 +223,7 @@ class ContainerOptions(Model):
         pod = {"metadata": {}, "spec": merge_by_name(_filled(generated), spec or {})}
         if self.pod_template:
             pod = merge_by_name(pod, self.pod_template.model_dump(exclude_none=True))
-        return dict(merge_by_name(pod, {"metadata": {"labels": labels}}))
+        return dict(merge_by_name(pod, {"metadata": {"labels": labels}} if labels else {}))
 
 
 class Container(ContainerOptions):

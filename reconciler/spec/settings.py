@@ -1,7 +1,7 @@
 """reconciler.yaml, and the settings that hold for one target."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -87,6 +87,10 @@ class Target(Model):
     prune: Prune = Field(default_factory=lambda: Prune.model_validate({}))
     ignore: list[Ignore] = []
     """Fields left to someone else, in the diff and in the apply."""
+    suspend: bool = False
+    """`run` applies and deletes nothing, and `sync` refuses."""
+    drift: Literal["repair", "detect"] = "repair"
+    """detect: drift is reported and left, until git changes that object."""
     moved_from: MovedFrom | None = None
     """Takes over the state of that project, keeping every UID."""
 

@@ -9,7 +9,7 @@ from reconciler.core.own_pod import own_pod
 from reconciler.core.sweep import Sweep
 from reconciler.kinds.base import Context, Spec
 from reconciler.kinds.gcpolicy.model import Garbage, GCPolicy
-from reconciler.spec.builtin_kinds import IS_NAMESPACED
+from reconciler.spec.builtin_kinds import IS_NAMESPACED, plural_of
 from reconciler.spec.settings import SETTINGS_FILE
 from reconciler.spec.yaml_writer import write_documents
 
@@ -54,15 +54,10 @@ def _rules(target: Garbage, sweep: Sweep) -> list[Manifest]:
     verbs = ["list", "delete"] + ["deletecollection"] * (sweep.method != "individual")
     own = {
         "apiGroups": [target.group_kind[0]],
-        "resources": [target.resource or _plural(target.kind)],
+        "resources": [target.resource or plural_of(target.kind)],
         "verbs": verbs,
     }
     workflows = {"apiGroups": ["argoproj.io"], "resources": ["workflows"], "verbs": ["get", "list"]}
     return [own, workflows] if sweep.follows_workflows else [own]
 
 
-def _plural(kind: str) -> str:
-    word = kind.lower()
-    if re.search("(ss|us|x|ch|sh)$", word):
-        return f"{word}es"
-    return word if word.endswith("s") else re.sub("(?<![aeiou])y$", "ie", word) + "s"

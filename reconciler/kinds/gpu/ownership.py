@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from reconciler.core import marks
 from reconciler.core.facts import Query
-from reconciler.core.objects import Manifest, dig, labels_of
+from reconciler.core.objects import Manifest, dig, labels_of, version_number
 from reconciler.core.problems import Problem, did_you_mean
 from reconciler.core.selectors import Selector
 from reconciler.core.text import some
@@ -69,7 +69,7 @@ def rival(pool: Spec[GPUPool], deeds: Iterable[Manifest], context: Context) -> s
     claims = [each for each in deeds if labels_of(each)[_OWNS] == pool_label(pool)]
     first = min(
         claims,
-        key=lambda each: (each["metadata"]["creationTimestamp"], int(each["metadata"]["resourceVersion"])),
+        key=lambda each: (each["metadata"]["creationTimestamp"], version_number(each)),
         default=None,
     )
     # A deed without the label was released, and is anyone's to adopt.

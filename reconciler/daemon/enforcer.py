@@ -1,0 +1,104 @@
+"""One replica's passes over one inventory."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from reconciler.apply.control import Control
+from reconciler.core.objects import version_number
+from reconciler.core.problems import Failure, Problem
+from reconciler.core.selectors import EVERYTHING
+from reconciler.core.state import Identity, Revision
+from reconciler.daemon.backoff import Fights
+from reconciler.engine.custody import Custody
+from reconciler.engine.outcome import Level, Outcome
+from reconciler.engine.planning import guard, opening
+from reconciler.engine.project import Project
+from reconciler.engine.status import status
+from reconciler.engine.survey import Survey
+from reconciler.engine.syncing import sync
+from reconciler.kube.client import CONFIG_MAPS
+from reconciler.kube.errors import ApiError, Halted
+from reconciler.kube.store import Store, Stored
+from reconciler.kube.watched import WatchedReader
+from reconciler.report.document import Json, status_document
+
+
+class Unfit(Failure):
+    """The revision is at fault, and not the cluster."""
+
+
+class Enforcer:
+    def __init__(self, reader: WatchedReader, identity: Identity, control: Control) -> None:
+        self.wake_at: list[float] = []
+        """By the server's clock."""
+        self.is_moving = False
+        self._reader, self._client, self._identity = reader, reader.client, identity
+        self._fights = Fights()
+        self._control = replace(control, leaves=lambda ref: self._fights.objection(ref, self._client.transport.now()))
+        self._stored: Stored | None = None
+
+    def recorded(self, *, afresh: bool = False) -> Revision | None:
+        self._stored = None if afresh else self._stored
+        return self._state().state.revision
+
+    def vet(self, project: Project) -> None:
+        """Raises Unfit for a revision that does not render, or that the prune guards refuse."""
+        found = self._survey(Custody(self._client, project, self._state()))
+        verdict = Outcome(project, Level.DRY_RUN)
+        guard(found, (), self._control, verdict)
+        if verdict.refused:
+            raise Unfit(*verdict.errors)
+
+    def enforce(self, project: Project, impatient: Callable[[], bool], *, on_trial: bool) -> Outcome:
+        before = self._client.throttle.traffic
+        custody = Custody(self._client, project, self._state())
+        found = self._survey(custody)
+        self._stored = None
+        if project.settings.suspend:
+            outcome = opening(found, Level.APPLIED)
+            outcome.warnings.append(Problem("suspended: nothing is applied or deleted", hint="unset `suspend`"))
+        else:
+            if found.pruning.deletions() or found.desire.resolution.lets_go:
+                with self._reader.asking_afresh():
+                    found = self._survey(custody)
+            outcome = sync(found, custody, self._reader, replace(self._control, impatient=impatient))
+        if outcome.refused and on_trial:
+            raise Unfit(*outcome.errors)
+        if on_trial and not self._control.stopping():
+            # After a restart on a bad commit, this is the revision to go back to.
+            custody.record(project.snapshot.revision)
+        self._stored = None if outcome.errors else custody.stored
+        self.is_moving = custody.is_moving
+        now = self._client.transport.now()
+        self._fights.repaired((change.ref for change in outcome.changes if change.drift), now)
+        timers = [*found.desire.resolution.wake_at, *self._fights.next_try(each.ref for each in outcome.drift_left)]
+        self.wake_at = [at for at in timers if at > found.now]
+        outcome.traffic = self._client.throttle.traffic - before
+        return outcome
+
+    def rows(self, project: Project) -> list[Json]:
+        found = Custody(self._client, project, self._state()).survey(self._reader)
+        with self._reader.only_looking():
+            rows: list[Json] = status_document(opening(found, Level.READ_ONLY), status(found, self._reader))["specs"]
+        self._reader.drop_unused()
+        return rows
+
+    def _survey(self, custody: Custody) -> Survey:
+        try:
+            return custody.survey(self._reader, may_release=self._control.prune)
+        except (ApiError, Halted):
+            raise
+        except Failure as error:
+            raise Unfit(*error.problems) from None
+
+    def _state(self) -> Stored:
+        """Read again only when someone else has written or deleted it."""
+        identity, known = self._identity, self._stored
+        watched = self._reader.collection(CONFIG_MAPS, identity.state_namespace, EVERYTHING, identity.object_name())
+        if known and isinstance(watched, list):
+            theirs = version_number(watched[0]) if watched else None
+            ours = version_number(known.parent) if known.parent else None
+            if theirs == ours or (theirs and ours and theirs < ours):
+                return known
+        self._stored = Store(self._client, identity).load()
+        return self._stored

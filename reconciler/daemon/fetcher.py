@@ -1,0 +1,57 @@
+"""Follows the source on a thread of its own, so that a slow git host holds up no repair."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from reconciler.core.problems import Failure, failure
+from reconciler.daemon.backoff import pause_after
+from reconciler.source.snapshot import Snapshot
+from reconciler.source.source import Source
+
+log = logging.getLogger(__name__)
+
+# However many webhooks arrive, the git host is asked no more often than this.
+_LEAST_GAP = 0.1
+
+
+class Fetched(NamedTuple):
+    result: Snapshot | Failure
+    """The very same snapshot for as long as the source is unchanged."""
+    started: float
+
+
+class Fetcher:
+    def __init__(self, source: Source, interval: float, announce: Callable[[str], None]) -> None:
+        self.latest: Fetched | None = None
+        self.thread = threading.Thread(target=self._follow, name="fetcher", daemon=True)
+        self._source, self._interval, self._announce = source, interval, announce
+        self._wanted = threading.Event()
+
+    def wake(self) -> None:
+        self._wanted.set()
+
+    def _follow(self) -> None:
+        failures, known = 0, None
+        while True:
+            self._wanted.clear()
+            started, result = time.monotonic(), self._read()
+            is_new = isinstance(result, Snapshot) and result != known
+            if isinstance(result, Snapshot):
+                result = known = result if is_new or known is None else known
+            failures = failures + 1 if isinstance(result, Failure) else 0
+            self.latest = Fetched(result, started)
+            self._announce("revision" if is_new else "interval")
+            time.sleep(_LEAST_GAP)
+            self._wanted.wait(min(self._interval, pause_after(failures)) if failures else self._interval)
+
+    def _read(self) -> Snapshot | Failure:
+        try:
+            return self._source.read()
+        except Failure as error:
+            return error.with_traceback(None)
+        except Exception as error:
+            log.exception("internal error while reading the source")
+            return failure(f"the source cannot be read ({type(error).__name__})")

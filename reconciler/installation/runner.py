@@ -1,0 +1,73 @@
+"""A Deployment of `run`, or a CronJob of `sync`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from reconciler.core import defaults
+from reconciler.core.objects import Manifest
+from reconciler.core.own_pod import own_pod
+from reconciler.core.state import Identity
+from reconciler.installation.rights import account, named, syncing_rules
+
+_CREDENTIALS = "/git-credentials"
+_SECRET_KEYS = {
+    "RECONCILER_WEBHOOK_SECRET": "webhook-secret",
+    "RECONCILER_PAGE_TOKEN": "page-token",
+    "RECONCILER_STATUS_TOKEN": "status-token",
+}
+
+
+@dataclass(frozen=True)
+class Wishes:
+    url: str
+    ref: str | None
+    path: str
+    image: str
+    git_secret: str | None
+    schedule: str | None
+    replicas: int
+    interval: str
+
+
+def runner(identity: Identity, wishes: Wishes, confined: Sequence[str]) -> list[Manifest]:
+    workloads = [_cron_job(identity, wishes)] if wishes.schedule else _service(identity, wishes)
+    return account(identity, identity.runner, syncing_rules(identity, confined)) + workloads
+
+
+def _pod(identity: Identity, wishes: Wishes, command: Sequence[str], **container: object) -> Manifest:
+    chosen = {"ref": wishes.ref, "path": wishes.path, "target": identity.target, "git-credentials": wishes.git_secret and _CREDENTIALS}
+    flags = [word for flag, value in chosen.items() if value for word in (f"--{flag}", value)]
+    # Kubernetes expands $(NAME) in arguments.
+    arguments = [word.replace("$", "$$") for word in (command[0], wishes.url, *flags, *command[1:])]
+    mounts = {_CREDENTIALS: {"secret": {"secretName": wishes.git_secret, "defaultMode": 0o440}}} if wishes.git_secret else {}
+    return own_pod(wishes.image, identity.runner, arguments, mounts, **container)
+
+
+def _cron_job(identity: Identity, wishes: Wishes) -> Manifest:
+    pod = _pod(identity, wishes, ["sync"]) | {"restartPolicy": "Never"}
+    job = {"spec": {"backoffLimit": 0, "template": {"spec": pod}}}
+    spec = {"schedule": wishes.schedule, "concurrencyPolicy": "Forbid", "jobTemplate": job}
+    return named("batch/v1", "CronJob", identity.runner, identity.state_namespace, spec=spec)
+
+
+def _service(identity: Identity, wishes: Wishes) -> list[Manifest]:
+    name, home = identity.runner, identity.state_namespace
+    labels = {"app.kubernetes.io/name": "reconciler", "app.kubernetes.io/instance": name}
+    pod = _pod(
+        identity,
+        wishes,
+        ["run", "--interval", wishes.interval, "--listen", f"0.0.0.0:{defaults.PORT}", "--private-page"],
+        ports=[{"name": "http", "containerPort": defaults.PORT}],
+        env=[
+            {"name": variable, "valueFrom": {"secretKeyRef": {"name": name, "key": key, "optional": True}}}
+            for variable, key in _SECRET_KEYS.items()
+        ],
+        livenessProbe={"httpGet": {"path": "/healthz", "port": "http"}, "timeoutSeconds": 5, "failureThreshold": 6},
+        readinessProbe={"httpGet": {"path": "/readyz", "port": "http"}, "timeoutSeconds": 5},
+    )
+    spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
+    pod |= {"terminationGracePeriodSeconds": 90, "topologySpreadConstraints": [spread | {"labelSelector": {"matchLabels": labels}}]}
+    template = {"metadata": {"labels": labels}, "spec": pod}
+    deployment = {"replicas": wishes.replicas, "selector": {"matchLabels": labels}, "template": template}
+    service = {"selector": labels, "ports": [{"name": "http", "port": defaults.PORT, "targetPort": "http"}]}
+    return [named("apps/v1", "Deployment", name, home, spec=deployment), named("v1", "Service", name, home, spec=service)]

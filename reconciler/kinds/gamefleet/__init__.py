@@ -1,0 +1,70 @@
+"""GameFleet: an Agones Fleet that scales on its rate of allocations."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from reconciler.core import defaults
+from reconciler.core.facts import Facts, Query, Unknown
+from reconciler.core.health import Health
+from reconciler.core.names import is_dns_label
+from reconciler.core.objects import Manifest, dig
+from reconciler.core.problems import Problem
+from reconciler.core.text import count
+from reconciler.kinds.base import Kind, Remembered, Rendering, Resolution, Sight, Spec, View
+from reconciler.kinds.gamefleet import ledger
+from reconciler.kinds.gamefleet.model import Autoscale, GameFleet
+from reconciler.spec.container import MAIN
+
+
+class GameFleets(Kind):
+    models = {"GameFleet": GameFleet}
+    memory_key = "gamefleet"
+
+    def check(self, specs: Sequence[Spec[GameFleet]]) -> Iterator[Problem]:
+        for spec in specs:
+            if not is_dns_label(spec.name):
+                yield spec.document.problem(("metadata", "name"), "must be at most 63 characters, with no dot")
+            if dig(spec.document.body, "spec", "autoscale", "leadTime") and not self.context.identity.name:
+                yield spec.problem(("autoscale", "leadTime"), "needs the project's name", "set `name` in reconciler.yaml")
+
+    def resolve(self, specs: Sequence[Spec[GameFleet]], facts: Facts, remembered: Remembered, now: float) -> Resolution:
+        return Resolution([Rendering(spec, self._inputs(spec.body)) for spec in specs])
+
+    def needs_to_describe(self, specs: Sequence[Spec[GameFleet]]) -> Iterable[Query]:
+        return [self._ledger] if specs else []
+
+    def describe(self, spec: Spec[GameFleet], sight: Sight) -> View:
+        stored = sight.facts[self._ledger]
+        book = None if isinstance(stored, Unknown) or not stored else ledger.decode(stored[0])
+        tally = book and book.fleets.get(spec.path)
+        if not tally:
+            return View(sight.health, {"allocations": None, "allocationsPerMinute": None})
+        rate = round(tally.rate(sight.now) * 60, 1)
+        words = f"{sight.health.message}; {count(tally.total, 'allocation')}, {rate:g} a minute"
+        return View(Health(sight.health.status, words), {"allocations": tally.total, "allocationsPerMinute": rate})
+
+    @property
+    def _ledger(self) -> Query:
+        identity = self.context.identity
+        return Query("v1", "ConfigMap", identity.state_namespace, name=identity.object_name(ledger.ROLE))
+
+    def _inputs(self, fleet: GameFleet) -> Manifest:
+        server = {"container": MAIN, "ports": fleet.game_ports(), "template": fleet.pod({})}
+        return {
+            "replicas": fleet.replicas,
+            "scheduling": fleet.scheduling,
+            "strategy": fleet.strategy.settings(),
+            "server": fleet.game_server | server,
+            "policy": fleet.autoscale and self._policy(fleet.autoscale),
+            "seconds": fleet.autoscale and round(fleet.autoscale.interval),
+        }
+
+    def _policy(self, autoscale: Autoscale) -> Manifest:
+        bounds = {"bufferSize": autoscale.buffer, "minReplicas": autoscale.min, "maxReplicas": autoscale.max}
+        buffer = {"type": "Buffer", "buffer": bounds}
+        if not autoscale.lead_time:
+            return buffer
+        identity = self.context.identity
+        service = {"name": identity.runner, "namespace": identity.state_namespace, "path": "autoscale", "port": defaults.PORT}
+        webhook = {"url": autoscale.webhook_url} if autoscale.webhook_url else {"service": service}
+        # The first entry that does not fail decides, so the buffer takes over while we are down.
+        return {"type": "Chain", "chain": [{"id": "rate", "type": "Webhook", "webhook": webhook}, {"id": "buffer", **buffer}]}
