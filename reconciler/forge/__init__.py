@@ -1,0 +1,1 @@
+"""GitHub and GitLab: comments, commit statuses and what their CI tells a job. It is handed redacted text."""
