@@ -41,6 +41,11 @@ class Source:
             raise failure("--path names a folder inside the source, so it cannot start with /")
         self._prefix = "" if prefix == "." else prefix
 
+    @property
+    def prefix(self) -> str:
+        """Where the project lies inside its git repository, known even if it cannot be read."""
+        return self._prefix
+
     def __enter__(self) -> Self:
         return self
 
