@@ -7,7 +7,21 @@ import traceback
 import typer
 
 from reconciler import __version__
-from reconciler.cli import demo, destroy, gc, init, install, plan, render, run, sandbox, schema, status, sync, validate
+from reconciler.cli import (
+    demo,
+    destroy,
+    gc,
+    init,
+    install,
+    plan,
+    render,
+    run,
+    sandbox,
+    schema,
+    status,
+    sync,
+    validate,
+)
 
 app = typer.Typer(
     name="reconciler",

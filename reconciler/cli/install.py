@@ -9,11 +9,14 @@ from reconciler.core.problems import failure
 
 def install(
     url: Annotated[str, typer.Argument(metavar="URL", help="The git repository that the cluster follows.")],
-    ref: Annotated[str | None, typer.Option("--ref", metavar="REF", help="The branch or tag to follow.")] = None,
+    ref: Annotated[
+        str | None, typer.Option("--ref", metavar="REF", help="The branch or tag to follow.")
+    ] = None,
     path: options.Subfolder = "",
     target: options.Target = None,
     image: Annotated[
-        str | None, typer.Option("--image", metavar="IMAGE", help="This tool's image; else `image` in reconciler.yaml.")
+        str | None,
+        typer.Option("--image", metavar="IMAGE", help="This tool's image; else `image` in reconciler.yaml."),
     ] = None,
     git_secret: Annotated[
         str | None, typer.Option(metavar="NAME", help="A Secret with the repository's credentials.")
@@ -23,7 +26,13 @@ def install(
     ] = None,
     namespaces: Annotated[
         list[str] | None,
-        typer.Option("--namespace", "--namespaces", "-n", metavar="NAME", help="Confine the rights to these; repeat it, or use commas."),
+        typer.Option(
+            "--namespace",
+            "--namespaces",
+            "-n",
+            metavar="NAME",
+            help="Confine the rights to these; repeat it, or use commas.",
+        ),
     ] = None,
     replicas: Annotated[int, typer.Option(min=1, metavar="N", help="Of `run`; one leads.")] = 2,
     interval: options.Interval = defaults.INTERVAL,
@@ -32,7 +41,9 @@ def install(
     ] = False,
     source: Annotated[
         str | None,
-        typer.Option(metavar="DIR", help="Read the project here.", show_default="this folder if it has one, else URL"),
+        typer.Option(
+            metavar="DIR", help="Read the project here.", show_default="this folder if it has one, else URL"
+        ),
     ] = None,
     output: options.ManifestOutput = options.ManifestFormat.YAML,
 ) -> None:
@@ -40,7 +51,7 @@ def install(
 
     \b
     Examples:
-      reconciler install https://git.example/shop.git --image registry.example/reconciler:1 | kubectl apply -f -
+      reconciler install https://git.example/shop.git --image example/reconciler:1 | kubectl apply -f -
       reconciler install git@git.example:shop.git --git-secret deploy-key --namespace shop,ops
       reconciler install https://git.example/shop.git --schedule "*/5 * * * *"
       reconciler install https://git.example/shop.git --preview
@@ -58,7 +69,9 @@ def install(
 
     confined = sorted({name.strip() for names in namespaces or () for name in names.split(",")})
     if not all(map(is_dns_label, confined)) or not is_dns_subdomain(git_secret or "none"):
-        raise typer.BadParameter("a name is lower-case letters, digits and dashes", param_hint="--namespace or --git-secret")
+        raise typer.BadParameter(
+            "a name is lower-case letters, digits and dashes", param_hint="--namespace or --git-secret"
+        )
     try:
         schedule = schedule and checked_schedule(schedule)
     except ValueError as error:
@@ -67,7 +80,9 @@ def install(
     with reporting(output):
         address = parse_address(url)
         if address.login:
-            raise failure("the URL holds credentials, which would stand in the manifests", hint="use --git-secret")
+            raise failure(
+                "the URL holds credentials, which would stand in the manifests", hint="use --git-secret"
+            )
         here = source or next((each for each in (path, ".") if Path(each, "reconciler.yaml").is_file()), None)
         is_folder = Path(url).is_dir() and not source
         with Source(url, ref, path) if here is None or is_folder else Source(here or ".") as opened:
@@ -78,5 +93,7 @@ def install(
             wishes = Wishes(address.url, ref, path, image, git_secret, schedule, replicas, interval)
             manifests = runner(project.identity, wishes, confined)
         else:
-            raise failure("no image is named", hint="build one from the Dockerfile; pass --image, or set `image`")
+            raise failure(
+                "no image is named", hint="build one from the Dockerfile; pass --image, or set `image`"
+            )
     print_manifests(manifests, output)

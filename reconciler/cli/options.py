@@ -68,10 +68,15 @@ Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show whole diffs
 ManifestOutput = Annotated[
     ManifestFormat, typer.Option("--output", "-o", case_sensitive=False, help="The form of the result.")
 ]
-Interval = Annotated[str, typer.Option("--interval", metavar="DURATION", help="Between fetches, and between GC runs.")]
+Interval = Annotated[
+    str, typer.Option("--interval", metavar="DURATION", help="Between fetches, and between GC runs.")
+]
 GitCredentials = Annotated[
     Path | None,
     typer.Option(
-        "--git-credentials", metavar="DIR", file_okay=False, help="A mounted Secret, read again at every fetch."
+        "--git-credentials",
+        metavar="DIR",
+        file_okay=False,
+        help="A mounted Secret, read again at every fetch.",
     ),
 ]

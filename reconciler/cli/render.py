@@ -22,7 +22,6 @@ def render(
     from reconciler.engine.project import load
     from reconciler.report.wording import printable
     from reconciler.source.source import Source
-    from reconciler.spec.yaml_writer import write_documents
 
     with reporting(output), Source(location, ref, path) as source:
         wanted = desire_offline(load(source.read(), target))

@@ -30,13 +30,15 @@ def run(
     ] = False,
     git_credentials: options.GitCredentials = None,
     commit_status: Annotated[
-        Forge | None, typer.Option(case_sensitive=False, help="Report to this forge, with RECONCILER_STATUS_TOKEN.")
+        Forge | None,
+        typer.Option(case_sensitive=False, help="Report to this forge, with RECONCILER_STATUS_TOKEN."),
     ] = None,
     status_api: Annotated[
         str | None, typer.Option(metavar="URL", help="The forge's API, if SOURCE's host does not give it.")
     ] = None,
     status_repository: Annotated[
-        str | None, typer.Option(metavar="OWNER/NAME", help="The repository there, if SOURCE's path does not give it.")
+        str | None,
+        typer.Option(metavar="OWNER/NAME", help="The repository there, if SOURCE's path does not give it."),
     ] = None,
     wait: options.Wait = False,
     timeout: options.Timeout = defaults.TIMEOUT,
@@ -83,7 +85,9 @@ def run(
     start_logging(JsonFormatter())
     alarm = Alarm()
     with stop_signals(lambda: alarm.ring("stop")) as stopping:
-        service.run(Control(wait, options.seconds(timeout), batch_size, not no_prune, stopping=stopping), alarm)
+        service.run(
+            Control(wait, options.seconds(timeout), batch_size, not no_prune, stopping=stopping), alarm
+        )
 
 
 def _reporter(forge: Forge, location: str, api: str | None, repository: str | None) -> "CommitStatus":
@@ -102,7 +106,14 @@ def _reporter(forge: Forge, location: str, api: str | None, repository: str | No
     def report(commit: str, identity: Identity, succeeded: bool, words: str) -> None:
         name = "/".join(filter(None, ("reconciler", identity.name, identity.target)))
         set_commit_status(
-            "github" if forge is Forge.GITHUB else "gitlab", address, repository or path, token, commit, context=name, succeeded=succeeded, description=words
+            "github" if forge is Forge.GITHUB else "gitlab",
+            address,
+            repository or path,
+            token,
+            commit,
+            context=name,
+            succeeded=succeeded,
+            description=words,
         )
 
     return report

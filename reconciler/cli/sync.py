@@ -7,6 +7,7 @@ def sync(
     ref: options.Ref = None,
     path: options.Subfolder = "",
     target: options.Target = None,
+    git_credentials: options.GitCredentials = None,
     wait: options.Wait = False,
     timeout: options.Timeout = defaults.TIMEOUT,
     batch_size: options.BatchSize = defaults.BATCH_SIZE,
@@ -35,7 +36,7 @@ def sync(
     from reconciler.source.source import Source
 
     patience = options.seconds(timeout)
-    with reporting(output), Source(location, ref, path) as source:
+    with reporting(output), Source(location, ref, path, git_credentials) as source:
         project = load(source.read(), target)
         with (
             connect(project, kubeconfig, context, concurrency, qps) as client,

@@ -8,7 +8,9 @@ from reconciler.plan.diff import visible
 
 # A burst of events usually belongs together, such as the objects of one `kubectl apply`.
 _SETTLING = 0.02
-_STATUS_DECIDES = frozenset(("ComposabilityRequest", "ComposableResource", "Fleet", "GameServer", "ResourceClaim"))
+_STATUS_DECIDES = frozenset(
+    ("ComposabilityRequest", "ComposableResource", "Fleet", "GameServer", "ResourceClaim")
+)
 
 
 class Alarm:
@@ -40,4 +42,6 @@ def may_change_a_plan(before: Manifest | None, after: Manifest | None) -> bool:
     if before is None or after is None or after["kind"] in _STATUS_DECIDES:
         return True
     keys = ("uid", "deletionTimestamp")
-    return visible(before) != visible(after) or any(before["metadata"].get(k) != after["metadata"].get(k) for k in keys)
+    return visible(before) != visible(after) or any(
+        before["metadata"].get(k) != after["metadata"].get(k) for k in keys
+    )

@@ -26,7 +26,10 @@ _FLUSH_EVERY = 0.5
 
 
 def fleets_of(project: Project) -> dict[str, Policy | None]:
-    return {spec.path: spec.body.autoscale and Policy.of(spec.body.autoscale) for spec in of_type(project.specs, GameFleet)}
+    return {
+        spec.path: Policy.of(spec.body.autoscale) if spec.body.autoscale else None
+        for spec in of_type(project.specs, GameFleet)
+    }
 
 
 class Counter:
@@ -49,7 +52,9 @@ class Counter:
     def start(self) -> "Counter":
         try:
             for namespace in list(self._ledger.seen):
-                self._watches.append(_Servers(self, self._client, namespace).start(self._ledger.versions.get(namespace, "")))
+                self._watches.append(
+                    _Servers(self, self._client, namespace).start(self._ledger.versions.get(namespace, ""))
+                )
         except Failure:
             self.stop(flush=False)
             raise
@@ -66,7 +71,10 @@ class Counter:
 
     def counts(self) -> dict[str, Count]:
         with self._lock:
-            return {key: Count(each.total, dict(each.recent), each.policy) for key, each in self._ledger.fleets.items()}
+            return {
+                key: Count(each.total, dict(each.recent), each.policy)
+                for key, each in self._ledger.fleets.items()
+            }
 
     def hear(self, server: Manifest, deleted: bool) -> None:
         with self._lock:
@@ -93,7 +101,11 @@ class Counter:
             name = self._identity.object_name(ledger.ROLE)
             self._client.apply(CONFIG_MAPS, state_object(self._identity, name, ledger.FORMAT) | fields)
         except Failure as error:
-            log.log(logging.DEBUG if quiet else logging.WARNING, "cannot store the allocation count yet: %s", error)
+            log.log(
+                logging.DEBUG if quiet else logging.WARNING,
+                "cannot store the allocation count yet: %s",
+                error,
+            )
             return False
         self._flushed = changes
         return True
@@ -129,7 +141,9 @@ class Allocations:
             counter.stop(flush=leading)
         if (fleets or not project) and not self._mirror:
             name = self._identity.object_name(ledger.ROLE)
-            self._mirror = Mirror(self._client, CONFIG_MAPS, self._read, self._identity.state_namespace, name=name).start()
+            self._mirror = Mirror(
+                self._client, CONFIG_MAPS, self._read, self._identity.state_namespace, name=name
+            ).start()
         # A ledger that outlives its last fleet is emptied, so that nothing scales by it.
         if leading and fleets is not None and (fleets or self._stored) and not self._counter:
             self._counter = Counter(self._client, self._identity, fleets).start()

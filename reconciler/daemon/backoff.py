@@ -27,13 +27,15 @@ class Fights:
         self._fights = {ref: fight for ref, fight in self._fights.items() if now < fight.next_at + _CALM}
         for ref in refs:
             repairs = self._fights[ref].repairs + 1 if ref in self._fights else 1
-            self._fights[ref] = _Fight(repairs, now + (pause_after(repairs - _FREE_REPAIRS) if repairs > _FREE_REPAIRS else 0))
+            self._fights[ref] = _Fight(
+                repairs, now + (pause_after(repairs - _FREE_REPAIRS) if repairs > _FREE_REPAIRS else 0)
+            )
 
     def objection(self, ref: ObjectRef, now: float) -> str:
         fight = self._fights.get(ref)
         if fight is None or now >= fight.next_at:
             return ""
-        return f"it was changed back {fight.repairs} times, so repairs back off; leave the field alone with `ignore`"
+        return f"it was changed back {fight.repairs} times, so repairs back off; `ignore` gives a field up"
 
     def next_try(self, refs: Iterable[ObjectRef]) -> list[float]:
         return [self._fights[ref].next_at for ref in refs if ref in self._fights]

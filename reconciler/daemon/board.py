@@ -40,8 +40,13 @@ class Board:
     def add_pass(self, document: Json, *, worth_keeping: bool) -> None:
         self.last_pass = {key: value for key, value in document.items() if key != "changes"}
         if worth_keeping:
-            changes = [each | {"diff": _shortened(each["diff"][:_FIELDS])} for each in document["changes"][:_CHANGES]]
-            self._passes.appendleft(self.last_pass | {"changes": changes, "changesLeftOut": len(document["changes"]) - len(changes)})
+            changes = [
+                each | {"diff": _shortened(each["diff"][:_FIELDS])} for each in document["changes"][:_CHANGES]
+            ]
+            self._passes.appendleft(
+                self.last_pass
+                | {"changes": changes, "changesLeftOut": len(document["changes"]) - len(changes)}
+            )
 
     def add_gc(self, tally: Json, when: str, errors: list[str]) -> None:
         total = self.gc.get(tally["policy"], {}).get("deletedTotal", 0) + tally["deleted"]
@@ -71,7 +76,9 @@ class Board:
     def document(self) -> Json:
         self.refresh()
         rows, throttle, now = self.rows, self.throttle, self.now()
-        policies = {f"{row['kind']}/{row['namespace']}/{row['name']}" for row in rows if row["kind"] == "GCPolicy"}
+        policies = {
+            f"{row['kind']}/{row['namespace']}/{row['name']}" for row in rows if row["kind"] == "GCPolicy"
+        }
         return {
             "version": VERSION,
             **self.standing,
@@ -79,7 +86,9 @@ class Board:
             "passingSince": self.passing_since,
             "health": Counter(row["health"] for row in rows),
             "outOfStep": sum(not member["synced"] for row in rows for member in row["objects"]),
-            "throttling": throttle and traffic_document(throttle.traffic) | {"concurrency": throttle.limit, "backlog": throttle.backlog},
+            "throttling": throttle
+            and traffic_document(throttle.traffic)
+            | {"concurrency": throttle.limit, "backlog": throttle.backlog},
             "specs": rows,
             "gc": [tally for policy, tally in self.gc.items() if policy in policies],
             "allocations": [

@@ -33,7 +33,9 @@ class Collector:
 
     def keep_only(self, project: Project) -> None:
         """Pauses unless `project` has the same policies."""
-        if (orders := self._orders) and (project.settings.suspend or sweeps_of(orders[0]) != sweeps_of(project)):
+        if (orders := self._orders) and (
+            project.settings.suspend or sweeps_of(orders[0]) != sweeps_of(project)
+        ):
             self.follow(None)
 
     def close(self) -> None:
@@ -57,5 +59,7 @@ class Collector:
         edition, orders = self._edition, self._orders
         if orders and (sweeps := sweeps_of(orders[0])):
             outcome = Outcome(orders[0], Level.APPLIED)
-            collect(sweeps, self._client, orders[1], Control(stopping=lambda: self._edition != edition), outcome)
+            collect(
+                sweeps, self._client, orders[1], Control(stopping=lambda: self._edition != edition), outcome
+            )
             self._report(outcome)

@@ -34,7 +34,9 @@ class Enforcer:
         self.is_moving = False
         self._reader, self._client, self._identity = reader, reader.client, identity
         self._fights = Fights()
-        self._control = replace(control, leaves=lambda ref: self._fights.objection(ref, self._client.transport.now()))
+        self._control = replace(
+            control, leaves=lambda ref: self._fights.objection(ref, self._client.transport.now())
+        )
         self._stored: Stored | None = None
 
     def recorded(self, *, afresh: bool = False) -> Revision | None:
@@ -56,7 +58,9 @@ class Enforcer:
         self._stored = None
         if project.settings.suspend:
             outcome = opening(found, Level.APPLIED)
-            outcome.warnings.append(Problem("suspended: nothing is applied or deleted", hint="unset `suspend`"))
+            outcome.warnings.append(
+                Problem("suspended: nothing is applied or deleted", hint="unset `suspend`")
+            )
         else:
             if found.pruning.deletions() or found.desire.resolution.lets_go:
                 with self._reader.asking_afresh():
@@ -71,7 +75,10 @@ class Enforcer:
         self.is_moving = custody.is_moving
         now = self._client.transport.now()
         self._fights.repaired((change.ref for change in outcome.changes if change.drift), now)
-        timers = [*found.desire.resolution.wake_at, *self._fights.next_try(each.ref for each in outcome.drift_left)]
+        timers = [
+            *found.desire.resolution.wake_at,
+            *self._fights.next_try(each.ref for each in outcome.drift_left),
+        ]
         self.wake_at = [at for at in timers if at > found.now]
         outcome.traffic = self._client.throttle.traffic - before
         return outcome
@@ -79,7 +86,9 @@ class Enforcer:
     def rows(self, project: Project) -> list[Json]:
         found = Custody(self._client, project, self._state()).survey(self._reader)
         with self._reader.only_looking():
-            rows: list[Json] = status_document(opening(found, Level.READ_ONLY), status(found, self._reader))["specs"]
+            rows: list[Json] = status_document(opening(found, Level.READ_ONLY), status(found, self._reader))[
+                "specs"
+            ]
         self._reader.drop_unused()
         return rows
 
@@ -94,7 +103,9 @@ class Enforcer:
     def _state(self) -> Stored:
         """Read again only when someone else has written or deleted it."""
         identity, known = self._identity, self._stored
-        watched = self._reader.collection(CONFIG_MAPS, identity.state_namespace, EVERYTHING, identity.object_name())
+        watched = self._reader.collection(
+            CONFIG_MAPS, identity.state_namespace, EVERYTHING, identity.object_name()
+        )
         if known and isinstance(watched, list):
             theirs = version_number(watched[0]) if watched else None
             ours = version_number(known.parent) if known.parent else None

@@ -38,7 +38,11 @@ class Herald:
         self._forge = ThreadPoolExecutor(1)
 
     def passed(self, outcome: Outcome, triggers: set[str], seconds: float) -> None:
-        timing = {"time": format_time(time.time()), "seconds": round(seconds, 3), "triggers": sorted(triggers)}
+        timing: Json = {
+            "time": format_time(time.time()),
+            "seconds": round(seconds, 3),
+            "triggers": sorted(triggers),
+        }
         document = outcome_document(outcome) | timing
         self._metrics.add_pass(document)
         remarks = (document["errors"], document["warnings"])
@@ -57,7 +61,9 @@ class Herald:
         if self._is_news("drift", left := [identity_of(each) for each in document["driftLeft"]]) and left:
             self._event("Warning", "DriftDetected", some(left))
         if not outcome.project.settings.suspend:
-            self._tell_forge(outcome.project.snapshot.revision, not document["errors"], wording.counts(document))
+            self._tell_forge(
+                outcome.project.snapshot.revision, not document["errors"], wording.counts(document)
+            )
 
     def collected(self, outcome: Outcome) -> None:
         document = outcome_document(outcome)
@@ -66,18 +72,26 @@ class Herald:
             self._metrics.add_gc(tally)
             self._board.add_gc(tally, format_time(time.time()), errors)
             if tally["deleted"]:
-                log.info("%s: %s", tally["policy"], wording.collection(tally), extra={"fields": {"gc": tally}})
+                log.info(
+                    "%s: %s", tally["policy"], wording.collection(tally), extra={"fields": {"gc": tally}}
+                )
         if self._is_news("gc", (document["errors"], document["warnings"])):
             self._log_remarks(document)
             if document["errors"]:
                 self._event("Warning", "GCFailed", document["errors"][0])
 
-    def source_trouble(self, reason: str, revision: Revision | None, problems: Sequence[Problem]) -> list[str]:
+    def source_trouble(
+        self, reason: str, revision: Revision | None, problems: Sequence[Problem]
+    ) -> list[str]:
         """Returns the problems as they may be shown."""
         shown = [Redactor().text(str(each)) for each in problems]
         commit = revision and revision.commit
         if self._is_news(reason, (commit, shown, bool(self.venue))) and shown:
-            what = "the source cannot be read" if reason == "SourceUnreachable" else "the newest revision is not enforced"
+            what = (
+                "the source cannot be read"
+                if reason == "SourceUnreachable"
+                else "the newest revision is not enforced"
+            )
             log.error("%s: %s", what, some(shown), extra={"fields": {"reason": reason, "revision": commit}})
             self._event("Warning", reason, f"{what}: {some(shown)}")
             self._tell_forge(revision, False, f"not enforced: {shown[0]}")
@@ -94,10 +108,21 @@ class Herald:
         for change in document["changes"][:_LOGGED_CHANGES]:
             fields = {key: change[key] for key in ("action", "kind", "namespace", "name", "source")}
             if change["action"] != "failed":
-                log.info("%s %s: %s", change["action"], identity_of(change), change["reason"], extra={"fields": fields})
+                log.info(
+                    "%s %s: %s",
+                    change["action"],
+                    identity_of(change),
+                    change["reason"],
+                    extra={"fields": fields},
+                )
         self._log_remarks(document)
         fields = {key: document[key] for key in ("revision", "summary", "seconds", "triggers", "traffic")}
-        log.log(logging.ERROR if document["errors"] else logging.INFO, "pass of %s", words, extra={"fields": fields})
+        log.log(
+            logging.ERROR if document["errors"] else logging.INFO,
+            "pass of %s",
+            words,
+            extra={"fields": fields},
+        )
 
     def _log_remarks(self, document: Json) -> None:
         for level, key in ((logging.WARNING, "warnings"), (logging.ERROR, "errors")):
@@ -108,7 +133,11 @@ class Herald:
         if not (venue := self.venue):
             return
         client, identity = venue
-        name, namespace, now = identity.object_name(), identity.state_namespace, format_time(client.transport.now())
+        name, namespace, now = (
+            identity.object_name(),
+            identity.state_namespace,
+            format_time(client.transport.now()),
+        )
         event = {
             "apiVersion": "v1",
             "kind": "Event",
@@ -126,7 +155,12 @@ class Herald:
 
     def _tell_forge(self, revision: Revision | None, succeeded: bool, words: str) -> None:
         venue = self.venue
-        if self._commit_status and venue and revision and self._is_news(f"status {succeeded}", revision.commit):
+        if (
+            self._commit_status
+            and venue
+            and revision
+            and self._is_news(f"status {succeeded}", revision.commit)
+        ):
             if self._said.get(f"status {not succeeded}") == revision.commit:
                 del self._said[f"status {not succeeded}"]
             tell = partial(self._commit_status, revision.commit, venue[1], succeeded, words)

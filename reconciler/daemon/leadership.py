@@ -22,7 +22,12 @@ _WAKE = "reconciler.dev/wake"
 
 class Leadership:
     def __init__(
-        self, client: Client, identity: Identity, former: Identity | None, changed: Callable[[], None], woken: Callable[[], None]
+        self,
+        client: Client,
+        identity: Identity,
+        former: Identity | None,
+        changed: Callable[[], None],
+        woken: Callable[[], None],
     ) -> None:
         self.identity, self.former = identity, former
         self.holder: str | None = None
@@ -68,7 +73,9 @@ class Leadership:
         change = {"metadata": {"annotations": {_WAKE: self._own_wake}}}
         # If this fails, the others see the push at their next interval.
         with suppress(Failure):
-            self._client.transport.request("PATCH", path, body=change, content_type="application/merge-patch+json", urgent=True)
+            self._client.transport.request(
+                "PATCH", path, body=change, content_type="application/merge-patch+json", urgent=True
+            )
 
     def resign(self) -> None:
         for lease in filter(None, (self._lease, self._former_lease)):
@@ -90,5 +97,9 @@ class Leadership:
         if not self.leads and (led or not after or not after["spec"].get("holderIdentity")):
             self._ask_at = 0.0
             self._changed()
-        if before and after and annotations_of(after).get(_WAKE) not in (annotations_of(before).get(_WAKE), self._own_wake):
+        if (
+            before
+            and after
+            and annotations_of(after).get(_WAKE) not in (annotations_of(before).get(_WAKE), self._own_wake)
+        ):
             self._woken()

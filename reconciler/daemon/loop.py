@@ -124,9 +124,17 @@ class Loop:
         except Exception as error:
             if not isinstance(error, Failure):
                 log.exception("internal error in a pass")
-            problems = error.problems if isinstance(error, Failure) else [Problem(f"internal error ({type(error).__name__})")]
+            problems = (
+                error.problems
+                if isinstance(error, Failure)
+                else [Problem(f"internal error ({type(error).__name__})")]
+            )
             if project := self.revisions.anchor:
-                self.herald.passed(Outcome(project, Level.APPLIED, errors=list(problems)), triggers, time.monotonic() - started)
+                self.herald.passed(
+                    Outcome(project, Level.APPLIED, errors=list(problems)),
+                    triggers,
+                    time.monotonic() - started,
+                )
             self._failed(post)
 
     def _post_for(self, project: Project) -> _Post:
@@ -216,7 +224,11 @@ class Loop:
             # It is asked only while a batch is awaited, so the caches are full by now.
             self.board.ready = True
             latest = self.fetcher.latest
-            newer = latest is not None and isinstance(latest.result, Snapshot) and latest.result is not self.revisions.newest
+            newer = (
+                latest is not None
+                and isinstance(latest.result, Snapshot)
+                and latest.result is not self.revisions.newest
+            )
             return newer or not post.leadership.leads
 
         self.board.passing_since = format_time(time.time())
@@ -237,7 +249,7 @@ class Loop:
 
     def _publish(self) -> None:
         revisions, post = self.revisions, self._post
-        good, newest = revisions.good, revisions.newest and revisions.newest.revision
+        good, newest = revisions.good, revisions.newest.revision if revisions.newest else None
         errors = self.herald.source_trouble("SourceUnreachable", None, revisions.unreachable)
         errors += self.herald.source_trouble("BadRevision", newest, revisions.problems)
         revision = good and good.snapshot.revision

@@ -20,10 +20,16 @@ class Metrics(Collector):
         ProcessCollector(registry=registry)
         registry.register(self)
         self._passes = Counter("reconciler_passes", "Passes, by result.", ["result"], registry=registry)
-        self._seconds = Histogram("reconciler_pass_duration_seconds", "How long passes take.", registry=registry)
+        self._seconds = Histogram(
+            "reconciler_pass_duration_seconds", "How long passes take.", registry=registry
+        )
         self._changes = Counter("reconciler_changes", "Changes to objects.", ["action"], registry=registry)
-        self._drift = Counter("reconciler_drift_repairs", "Objects whose drift was repaired.", registry=registry)
-        self._collected = Counter("reconciler_gc_deleted", "Objects that GC deleted.", ["policy"], registry=registry)
+        self._drift = Counter(
+            "reconciler_drift_repairs", "Objects whose drift was repaired.", registry=registry
+        )
+        self._collected = Counter(
+            "reconciler_gc_deleted", "Objects that GC deleted.", ["policy"], registry=registry
+        )
         for result in ("ok", "failed"):
             self._passes.labels(result)
         for action in _ACTIONS:
@@ -47,12 +53,18 @@ class Metrics(Collector):
         board, standing = self._board, self._board.standing
         yield _gauge("leader", "1 on the replica that writes.", standing.get("role") == "leader")
         yield _gauge("suspended", "1 while `suspend` is set.", bool(standing.get("suspended")))
-        yield _gauge("source_errors", "Why the newest revision is not enforced.", len(standing.get("sourceErrors", ())))
-        yield _gauge("drift_objects", "Objects whose drift is left.", len((board.last_pass or {}).get("driftLeft", ())))
+        yield _gauge(
+            "source_errors", "Why the newest revision is not enforced.", len(standing.get("sourceErrors", ()))
+        )
+        yield _gauge(
+            "drift_objects", "Objects whose drift is left.", len((board.last_pass or {}).get("driftLeft", ()))
+        )
         if throttle := board.throttle:
             traffic = throttle.traffic
             yield CounterMetricFamily("reconciler_requests", "Requests to the API server.", traffic.requests)
-            yield CounterMetricFamily("reconciler_throttled_requests", "Answers with HTTP 429.", traffic.throttled)
+            yield CounterMetricFamily(
+                "reconciler_throttled_requests", "Answers with HTTP 429.", traffic.throttled
+            )
             yield CounterMetricFamily("reconciler_throttled_seconds", "Time spent held back.", traffic.waited)
             yield _gauge("backlog_objects", "Objects still to be written or deleted.", throttle.backlog)
         specs = GaugeMetricFamily("reconciler_specs", "Specs and manifests, by health.", labels=["health"])
@@ -60,7 +72,9 @@ class Metrics(Collector):
             specs.add_metric([health], number)
         yield specs
         yield from self._gpu_queues()
-        allocations = CounterMetricFamily("reconciler_fleet_allocations", "Allocations of game servers.", labels=["namespace", "fleet"])
+        allocations = CounterMetricFamily(
+            "reconciler_fleet_allocations", "Allocations of game servers.", labels=["namespace", "fleet"]
+        )
         for key, count in board.allocations().items():
             allocations.add_metric(key.split("/"), count.total)
         yield allocations

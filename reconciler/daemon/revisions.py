@@ -60,7 +60,7 @@ class Revisions:
         self.newest = None
 
     def elected(self, recorded: Revision | None) -> bool:
-        """Drops what may be older than the last leader's revision. Returns whether a fetch must come first."""
+        """Drops what may be older than the last leader's revision; then, True: a fetch must come first."""
         if recorded is None or _is_at(self.good, recorded):
             return False
         if _is_at(self.trial, recorded):
@@ -72,7 +72,12 @@ class Revisions:
 
     def fall_back(self, recorded: Revision | None) -> None:
         """With nothing to enforce, takes up the revision that the cluster's state records."""
-        if recorded and not recorded.dirty and not (self.good or self.trial) and self._fetched_at >= self._not_before:
+        if (
+            recorded
+            and not recorded.dirty
+            and not (self.good or self.trial)
+            and self._fetched_at >= self._not_before
+        ):
             with suppress(Failure):
                 project = load(self._read_commit(recorded.commit), self._target)
                 if self._named and project.identity == self._named.identity:

@@ -20,7 +20,11 @@ from reconciler.daemon.signatures import has_token, is_signed
 from reconciler.kinds.gamefleet.scaling import replicas_for
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
-_PAGE = {"/": ("index.html", "text/html"), "/page.js": ("page.js", "text/javascript"), "/page.css": ("page.css", "text/css")}
+_PAGE = {
+    "/": ("index.html", "text/html"),
+    "/page.js": ("page.js", "text/javascript"),
+    "/page.css": ("page.css", "text/css"),
+}
 _PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "img-src data:; base-uri 'none'; frame-ancestors 'none'",
@@ -71,13 +75,19 @@ class Routes:
         return app
 
     async def _healthz(self, _: web.Request) -> web.Response:
-        return web.Response(text="ok\n") if self.is_alive() else web.Response(status=503, text="a thread has died\n")
+        return (
+            web.Response(text="ok\n")
+            if self.is_alive()
+            else web.Response(status=503, text="a thread has died\n")
+        )
 
     async def _readyz(self, _: web.Request) -> web.Response:
         return web.Response(text="ok\n") if self.board.ready else web.Response(status=503, text="starting\n")
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        return web.Response(body=await asyncio.to_thread(self.metrics.text), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(
+            body=await asyncio.to_thread(self.metrics.text), headers={"Content-Type": CONTENT_TYPE_LATEST}
+        )
 
     async def _webhook(self, request: web.Request) -> web.Response:
         if not is_signed(request.headers, await _body(request), self.webhook_secret):
@@ -94,7 +104,9 @@ class Routes:
         if count is None or count.policy is None:
             # Any status but 200 makes Agones go on to the buffer policy.
             raise web.HTTPNotFound(text="no such autoscaled fleet\n")
-        replicas = replicas_for(count.policy, asked.status.allocated + asked.status.reserved, count.rate(self.board.now()))
+        replicas = replicas_for(
+            count.policy, asked.status.allocated + asked.status.reserved, count.rate(self.board.now())
+        )
         # `scale: false` would undo a scale-up that is under way.
         return web.json_response({"response": {"uid": asked.uid, "scale": True, "replicas": replicas}})
 
@@ -105,7 +117,9 @@ class Routes:
 
     async def _page(self, request: web.Request) -> web.Response:
         name, content_type = _PAGE[request.path]
-        return web.Response(text=(files(__package__) / "page" / name).read_text("utf-8"), content_type=content_type)
+        return web.Response(
+            text=(files(__package__) / "page" / name).read_text("utf-8"), content_type=content_type
+        )
 
     def _guarded(self, handler: Handler) -> Handler:
         async def guarded(request: web.Request) -> web.StreamResponse:
@@ -132,12 +146,16 @@ async def _body(request: web.Request) -> bytes:
 class Server:
     def __init__(self, routes: Routes, host: str, port: int) -> None:
         self._loop = asyncio.new_event_loop()
-        self._runner = web.AppRunner(routes.application(), access_log=None, shutdown_timeout=1, auto_decompress=False)
+        self._runner = web.AppRunner(
+            routes.application(), access_log=None, shutdown_timeout=1, auto_decompress=False
+        )
         self._loop.run_until_complete(self._runner.setup())
         try:
             self._loop.run_until_complete(web.TCPSite(self._runner, host, port).start())
         except OSError as error:
-            raise failure(f"cannot listen on {host}:{port}: {error.strerror}", hint="choose another --listen") from None
+            raise failure(
+                f"cannot listen on {host}:{port}: {error.strerror}", hint="choose another --listen"
+            ) from None
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._runner.addresses[0][1]}"
         threading.Thread(target=self._loop.run_forever, name="http", daemon=True).start()
 

@@ -52,15 +52,26 @@ class Service:
                     fetcher.wake()
                     loop.wake_others()
 
-            secret, token = (os.environ.get(f"RECONCILER_{name}", "").strip() for name in ("WEBHOOK_SECRET", "PAGE_TOKEN"))
+            secret, token = (
+                os.environ.get(f"RECONCILER_{name}", "").strip() for name in ("WEBHOOK_SECRET", "PAGE_TOKEN")
+            )
             local = is_loopback(self.listen[0])
-            routes = Routes(board, metrics, fetcher.thread.is_alive, pushed.set, secret, token, self.private_page, local)
+            routes = Routes(
+                board, metrics, fetcher.thread.is_alive, pushed.set, secret, token, self.private_page, local
+            )
             threading.Thread(target=relay_pushes, name="pushes", daemon=True).start()
             fetcher.thread.start()
             with closing(Server(routes, *self.listen)) as server:
-                log.info("following %s; listening on %s", source.address.url, server.url, extra={"fields": {"url": server.url}})
+                log.info(
+                    "following %s; listening on %s",
+                    source.address.url,
+                    server.url,
+                    extra={"fields": {"url": server.url}},
+                )
                 if not (local or token or self.private_page):
-                    log.warning("anyone who reaches this address can read the page; set RECONCILER_PAGE_TOKEN")
+                    log.warning(
+                        "anyone who reaches this address can read the page; set RECONCILER_PAGE_TOKEN"
+                    )
                 loop.run()
 
     def _read_commit(self, commit: str) -> Snapshot:

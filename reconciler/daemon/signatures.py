@@ -14,7 +14,9 @@ def same(given: str, secret: str) -> bool:
 def is_signed(headers: Mapping[str, str], body: bytes, secret: str) -> bool:
     """In GitHub's way, or in either of GitLab's."""
     github = "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
-    if same(headers.get("X-Hub-Signature-256", ""), github) or same(headers.get("X-Gitlab-Token", ""), secret):
+    if same(headers.get("X-Hub-Signature-256", ""), github) or same(
+        headers.get("X-Gitlab-Token", ""), secret
+    ):
         return True
     with suppress(ValueError):
         if secret.startswith("whsec_") and (key := base64.b64decode(secret.removeprefix("whsec_"))):

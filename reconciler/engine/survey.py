@@ -240,9 +240,11 @@ def _pair(found: Survey, autoscaled: set[tuple[str, str, str] | None]) -> None:
         cause = found.desire.causes.get(desired.part, "")
         entry = found.state.entries.get(ref)
         # What no event has touched keeps its candidate, and with it the verdict of the last pass.
-        version = live and (live["metadata"]["uid"], live["metadata"]["resourceVersion"])
+        version = (live["metadata"]["uid"], live["metadata"]["resourceVersion"]) if live else None
         make = partial(Candidate, desired, found.resources[ref], live, entry, ignored, revision, cause)
-        candidate = found.restamp(project.renders.get((desired, version, entry, ignored, revision, cause), make), {})
+        candidate = found.restamp(
+            project.renders.get((desired, version, entry, ignored, revision, cause), make), {}
+        )
         if obstacle := candidate.obstacle(found.applysets):
             found.decided[ref] = obstacle
             continue

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from reconciler.core.facts import Query
 from reconciler.core.names import derived_name
 from reconciler.core.objects import SECRET, Manifest, ObjectRef, group_of
 from reconciler.core.state import Identity
+from reconciler.core.sweep import Sweep
 from reconciler.engine.collecting import sweeps_of
 from reconciler.engine.desire import desire_offline, queries
 from reconciler.engine.project import Project
@@ -35,7 +37,9 @@ def account(identity: Identity, name: str, rules: dict[str, list[Manifest]]) -> 
         role = name if namespace == home else f"{name}.{home}"
         reference = {"apiGroup": _RBAC, "kind": kind, "name": role}
         manifests.append(named(f"{_RBAC}/v1", kind, role, namespace, rules=granted))
-        manifests.append(named(f"{_RBAC}/v1", f"{kind}Binding", role, namespace, roleRef=reference, subjects=subjects))
+        manifests.append(
+            named(f"{_RBAC}/v1", f"{kind}Binding", role, namespace, roleRef=reference, subjects=subjects)
+        )
     return manifests
 
 
@@ -53,11 +57,14 @@ def syncing_rules(identity: Identity, confined: Sequence[str]) -> dict[str, list
 
 
 def previewer(project: Project, confined: Sequence[str]) -> list[Manifest]:
-    """RBAC cannot say "all but Secrets", so this names Kubernetes' own kinds and those that the project uses."""
+    """RBAC cannot say "all but Secrets", so this names Kubernetes' own kinds and the project's."""
     identity, wanted = project.identity, desire_offline(project).objects
     plurals = {group_kind: plural_of(group_kind[1]) for group_kind in IS_NAMESPACED}
-    looked_at = (*queries(project), *sweeps_of(project))
-    for group_kind in (*(ref.group_kind for ref in wanted), *((group_of(each.api_version), each.kind) for each in looked_at)):
+    looked_at: tuple[Query | Sweep, ...] = (*queries(project), *sweeps_of(project))
+    for group_kind in (
+        *(ref.group_kind for ref in wanted),
+        *((group_of(each.api_version), each.kind) for each in looked_at),
+    ):
         plurals[group_kind] = plural_of(group_kind[1])
     for each in wanted.values():
         if ObjectRef.of(each.manifest).kind == "CustomResourceDefinition":
@@ -67,7 +74,9 @@ def previewer(project: Project, confined: Sequence[str]) -> list[Manifest]:
     by_group = defaultdict(set, {"agones.dev": {"fleets", "gameservers"}, "argoproj.io": {"workflows"}})
     for (group, _), plural in plurals.items():
         by_group[group].add(plural)
-    rules = [rule(group, sorted(resources - {"secrets"}), _READ) for group, resources in sorted(by_group.items())]
+    rules = [
+        rule(group, sorted(resources - {"secrets"}), _READ) for group, resources in sorted(by_group.items())
+    ]
     state = {identity.state_namespace: [rule("", ["configmaps"], _READ)]}
     name = derived_name(identity.runner, "preview")
     return account(identity, name, state | dict.fromkeys(confined, rules) if confined else {"": rules})

@@ -35,11 +35,20 @@ def runner(identity: Identity, wishes: Wishes, confined: Sequence[str]) -> list[
 
 
 def _pod(identity: Identity, wishes: Wishes, command: Sequence[str], **container: object) -> Manifest:
-    chosen = {"ref": wishes.ref, "path": wishes.path, "target": identity.target, "git-credentials": wishes.git_secret and _CREDENTIALS}
+    chosen = {
+        "ref": wishes.ref,
+        "path": wishes.path,
+        "target": identity.target,
+        "git-credentials": wishes.git_secret and _CREDENTIALS,
+    }
     flags = [word for flag, value in chosen.items() if value for word in (f"--{flag}", value)]
     # Kubernetes expands $(NAME) in arguments.
     arguments = [word.replace("$", "$$") for word in (command[0], wishes.url, *flags, *command[1:])]
-    mounts = {_CREDENTIALS: {"secret": {"secretName": wishes.git_secret, "defaultMode": 0o440}}} if wishes.git_secret else {}
+    mounts = (
+        {_CREDENTIALS: {"secret": {"secretName": wishes.git_secret, "defaultMode": 0o440}}}
+        if wishes.git_secret
+        else {}
+    )
     return own_pod(wishes.image, identity.runner, arguments, mounts, **container)
 
 
@@ -62,12 +71,22 @@ def _service(identity: Identity, wishes: Wishes) -> list[Manifest]:
             {"name": variable, "valueFrom": {"secretKeyRef": {"name": name, "key": key, "optional": True}}}
             for variable, key in _SECRET_KEYS.items()
         ],
-        livenessProbe={"httpGet": {"path": "/healthz", "port": "http"}, "timeoutSeconds": 5, "failureThreshold": 6},
+        livenessProbe={
+            "httpGet": {"path": "/healthz", "port": "http"},
+            "timeoutSeconds": 5,
+            "failureThreshold": 6,
+        },
         readinessProbe={"httpGet": {"path": "/readyz", "port": "http"}, "timeoutSeconds": 5},
     )
     spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
-    pod |= {"terminationGracePeriodSeconds": 90, "topologySpreadConstraints": [spread | {"labelSelector": {"matchLabels": labels}}]}
+    pod |= {
+        "terminationGracePeriodSeconds": 90,
+        "topologySpreadConstraints": [spread | {"labelSelector": {"matchLabels": labels}}],
+    }
     template = {"metadata": {"labels": labels}, "spec": pod}
     deployment = {"replicas": wishes.replicas, "selector": {"matchLabels": labels}, "template": template}
     service = {"selector": labels, "ports": [{"name": "http", "port": defaults.PORT, "targetPort": "http"}]}
-    return [named("apps/v1", "Deployment", name, home, spec=deployment), named("v1", "Service", name, home, spec=service)]
+    return [
+        named("apps/v1", "Deployment", name, home, spec=deployment),
+        named("v1", "Service", name, home, spec=service),
+    ]

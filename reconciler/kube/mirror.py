@@ -29,7 +29,7 @@ class Mirror(Watch):
         self._listener = listener
         self._objects: dict[ObjectRef, Manifest] = {}
         self._ahead: dict[ObjectRef, tuple[Manifest, bool]] = {}
-        """Our own writes that the watch has yet to bring, and whether the object is still in the collection."""
+        """Our own writes that the watch has yet to bring, and whether the object is still a member."""
         self._heard = 0
         self._lock = threading.Lock()
 
@@ -72,6 +72,8 @@ class Mirror(Watch):
             if not deleted:
                 self._objects[ref] = item
             self._heard = version_number(item)
-            is_echo = not deleted and ref in self._ahead and version_number(self._ahead[ref][0]) == self._heard
+            is_echo = (
+                not deleted and ref in self._ahead and version_number(self._ahead[ref][0]) == self._heard
+            )
         if not is_echo:
             self._listener(*((item, None) if deleted else (before, item)))

@@ -69,14 +69,16 @@ class Store:
             self._client.delete(CONFIG_MAPS, other)
 
     def hand_over(self, heir: Identity) -> None:
-        """Copies what is stored beside the inventory, such as the allocation count, where the heir has none."""
+        """Copies what lies beside the inventory, such as the allocation count, unless the heir has its own."""
         for other in self._others():
             name = other["metadata"]["name"]
             role = name.partition(".")[0].removeprefix("reconciler").removeprefix("-")
             if role not in ("", "shard") and (whole := self._get(name)):
                 copy = state_object(heir, heir.object_name(role), FORMAT)
                 if self._client.get(CONFIG_MAPS, heir.state_namespace, heir.object_name(role)) is None:
-                    self._client.apply(CONFIG_MAPS, copy | {key: whole.get(key, {}) for key in ("data", "binaryData")})
+                    self._client.apply(
+                        CONFIG_MAPS, copy | {key: whole.get(key, {}) for key in ("data", "binaryData")}
+                    )
 
     def _others(self) -> list[Manifest]:
         ours = Selector.parse({marks.STATE_OF: self._identity.applyset})

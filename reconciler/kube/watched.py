@@ -57,19 +57,33 @@ class WatchedReader(Reader):
         if not isinstance(mirror, Mirror):
             return mirror
         items = mirror.items()
-        return items if key.namespace == namespace else [i for i in items if i["metadata"]["namespace"] == namespace]
+        return (
+            items
+            if key.namespace == namespace
+            else [i for i in items if i["metadata"]["namespace"] == namespace]
+        )
 
     def facts(self, discovery: Discovery, queries: Iterable[Query]) -> dict[Query, Fact]:
-        return Reader(self.client).facts(discovery, queries) if self._afresh else super().facts(discovery, queries)
+        return (
+            Reader(self.client).facts(discovery, queries)
+            if self._afresh
+            else super().facts(discovery, queries)
+        )
 
     def outsiders(self, wanted: Mapping[Resource, list[ObjectRef]]) -> dict[ObjectRef, Found]:
         """A Job that was cleaned up stays wanted and absent, and would be asked for in every pass."""
-        unsure = {resource: [ref for ref in refs if ref not in self._gone_jobs] for resource, refs in wanted.items()}
+        unsure = {
+            resource: [ref for ref in refs if ref not in self._gone_jobs] for resource, refs in wanted.items()
+        }
         found = super().outsiders(unsure)
-        self._gone_jobs |= {ref for refs in unsure.values() for ref in refs if ref.group_kind == JOB and not found.get(ref)}
+        self._gone_jobs |= {
+            ref for refs in unsure.values() for ref in refs if ref.group_kind == JOB and not found.get(ref)
+        }
         return found
 
-    def learn(self, resource: Resource, ref: ObjectRef, now: Manifest | None, deleted: Manifest | None = None) -> None:
+    def learn(
+        self, resource: Resource, ref: ObjectRef, now: Manifest | None, deleted: Manifest | None = None
+    ) -> None:
         self._gone_jobs.discard(ref)
         if ref.group_kind == CRD or ref.kind == "APIService":
             self._discovery = None

@@ -15,7 +15,8 @@ TOKEN_VARIABLES = (
     "GH_TOKEN",
     "GITLAB_TOKEN",
     "RECONCILER_WEBHOOK_SECRET",
-    "RECONCILER_STATUS_TOKEN", "RECONCILER_PAGE_TOKEN",
+    "RECONCILER_STATUS_TOKEN",
+    "RECONCILER_PAGE_TOKEN",
 )
 # A shorter value, such as "true" or "admin", would blank out ordinary words and so give itself away.
 # A Secret's own diff and errors never show a value, however short.

@@ -1,7 +1,9 @@
 """Stand-ins for operators that no test can run. The real CRDs judge all that they write."""
 
+import time
 import uuid
 
+from reconciler.core.objects import format_time
 from tests.support.manifests import manifest
 
 COHDI = "cro.hpsys.ibm.ie.com/v1alpha1"
@@ -33,3 +35,16 @@ def play_cohdi(cluster, model):
         cluster.patch(request, [{"op": "add", "path": "/status", "value": status}], subresource="status")
     for device in devices:
         cluster.delete("ComposableResource", device["metadata"]["name"])
+
+
+def game_server(cluster, namespace, fleet, name, state="Ready"):
+    pod = {"spec": {"containers": [{"name": "main", "image": "example.invalid/arena:3"}]}}
+    labels = {"agones.dev/fleet": fleet}
+    server = manifest("agones.dev/v1", "GameServer", name, namespace, labels=labels, spec={"template": pod})
+    return cluster.create(server | {"status": {"state": state}})
+
+
+def allocate(cluster, server):
+    """As Agones' allocator does, whether or not the server is Allocated already."""
+    stamp = {"agones.dev/last-allocated": format_time(time.time(), "microseconds")}
+    return cluster.patch(server, {"metadata": {"annotations": stamp}, "status": {"state": "Allocated"}})

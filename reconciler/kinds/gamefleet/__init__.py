@@ -22,11 +22,17 @@ class GameFleets(Kind):
     def check(self, specs: Sequence[Spec[GameFleet]]) -> Iterator[Problem]:
         for spec in specs:
             if not is_dns_label(spec.name):
-                yield spec.document.problem(("metadata", "name"), "must be at most 63 characters, with no dot")
+                yield spec.document.problem(
+                    ("metadata", "name"), "must be at most 63 characters, with no dot"
+                )
             if dig(spec.document.body, "spec", "autoscale", "leadTime") and not self.context.identity.name:
-                yield spec.problem(("autoscale", "leadTime"), "needs the project's name", "set `name` in reconciler.yaml")
+                yield spec.problem(
+                    ("autoscale", "leadTime"), "needs the project's name", "set `name` in reconciler.yaml"
+                )
 
-    def resolve(self, specs: Sequence[Spec[GameFleet]], facts: Facts, remembered: Remembered, now: float) -> Resolution:
+    def resolve(
+        self, specs: Sequence[Spec[GameFleet]], facts: Facts, remembered: Remembered, now: float
+    ) -> Resolution:
         return Resolution([Rendering(spec, self._inputs(spec.body)) for spec in specs])
 
     def needs_to_describe(self, specs: Sequence[Spec[GameFleet]]) -> Iterable[Query]:
@@ -40,7 +46,9 @@ class GameFleets(Kind):
             return View(sight.health, {"allocations": None, "allocationsPerMinute": None})
         rate = round(tally.rate(sight.now) * 60, 1)
         words = f"{sight.health.message}; {count(tally.total, 'allocation')}, {rate:g} a minute"
-        return View(Health(sight.health.status, words), {"allocations": tally.total, "allocationsPerMinute": rate})
+        return View(
+            Health(sight.health.status, words), {"allocations": tally.total, "allocationsPerMinute": rate}
+        )
 
     @property
     def _ledger(self) -> Query:
@@ -64,7 +72,15 @@ class GameFleets(Kind):
         if not autoscale.lead_time:
             return buffer
         identity = self.context.identity
-        service = {"name": identity.runner, "namespace": identity.state_namespace, "path": "autoscale", "port": defaults.PORT}
+        service = {
+            "name": identity.runner,
+            "namespace": identity.state_namespace,
+            "path": "autoscale",
+            "port": defaults.PORT,
+        }
         webhook = {"url": autoscale.webhook_url} if autoscale.webhook_url else {"service": service}
         # The first entry that does not fail decides, so the buffer takes over while we are down.
-        return {"type": "Chain", "chain": [{"id": "rate", "type": "Webhook", "webhook": webhook}, {"id": "buffer", **buffer}]}
+        return {
+            "type": "Chain",
+            "chain": [{"id": "rate", "type": "Webhook", "webhook": webhook}, {"id": "buffer", **buffer}],
+        }

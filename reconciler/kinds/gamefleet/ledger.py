@@ -37,7 +37,10 @@ class Count:
         return self.policy.window if self.policy else SHORTEST_WINDOW
 
     def rate(self, now: float) -> float:
-        return sum(n for start, n in self.recent.items() if start + _BUCKET / 2 > now - self.window) / self.window
+        return (
+            sum(n for start, n in self.recent.items() if start + _BUCKET / 2 > now - self.window)
+            / self.window
+        )
 
     def add(self, at: float | None) -> None:
         self.total += 1
@@ -66,7 +69,9 @@ class Ledger:
         for key, policy in policies.items():
             self.fleets[key].policy = policy
         self.seen = {namespace: self.seen.get(namespace, {}) for namespace in namespaces}
-        self.versions = {name: version for name, version in self.versions.items() if name in namespaces - stale}
+        self.versions = {
+            name: version for name, version in self.versions.items() if name in namespaces - stale
+        }
 
     def hear(self, server: Manifest, now: float, *, deleted: bool) -> bool:
         """Takes a watch event. Returns whether there is anything new to store."""
@@ -118,10 +123,17 @@ def _key(server: Manifest) -> str:
 
 def encode(ledger: Ledger, now: float) -> Manifest:
     """The fields of its ConfigMap."""
-    content = {**vars(ledger), "as_of": now, "fleets": {key: asdict(count) for key, count in ledger.fleets.items()}}
+    content = {
+        **vars(ledger),
+        "as_of": now,
+        "fleets": {key: asdict(count) for key, count in ledger.fleets.items()},
+    }
     packed = gzip.compress(json.dumps(content, separators=(",", ":")).encode(), compresslevel=4, mtime=0)
     totals = "".join(f"{key}: {count.total}\n" for key, count in sorted(ledger.fleets.items()))
-    return {"data": {"format": str(FORMAT), "totals": totals}, "binaryData": {_PAYLOAD: base64.b64encode(packed).decode()}}
+    return {
+        "data": {"format": str(FORMAT), "totals": totals},
+        "binaryData": {_PAYLOAD: base64.b64encode(packed).decode()},
+    }
 
 
 def decode(stored: Manifest) -> Ledger | None:
@@ -129,11 +141,17 @@ def decode(stored: Manifest) -> Ledger | None:
     version = dig(stored, "data", "format", default="")
     if version.isdecimal() and int(version) > FORMAT:
         name = stored["metadata"]["name"]
-        raise failure(f"{name} has format {version}; this release reads up to {FORMAT}", hint="upgrade reconciler")
+        raise failure(
+            f"{name} has format {version}; this release reads up to {FORMAT}", hint="upgrade reconciler"
+        )
     try:
         content = json.loads(gzip.decompress(base64.b64decode(stored["binaryData"][_PAYLOAD])))
         fleets = {
-            key: Count(each["total"], {int(at): n for at, n in each["recent"].items()}, each["policy"] and Policy(*each["policy"]))
+            key: Count(
+                each["total"],
+                {int(at): n for at, n in each["recent"].items()},
+                each["policy"] and Policy(*each["policy"]),
+            )
             for key, each in content["fleets"].items()
         }
         return Ledger(fleets, content["seen"], content["versions"], content["as_of"])

@@ -1,7 +1,5 @@
 """The CronJob of a scheduled policy: it carries the policy, and has just the rights that it needs."""
 
-import re
-
 from reconciler.core import marks
 from reconciler.core.names import derived_name
 from reconciler.core.objects import Manifest
@@ -59,5 +57,3 @@ def _rules(target: Garbage, sweep: Sweep) -> list[Manifest]:
     }
     workflows = {"apiGroups": ["argoproj.io"], "resources": ["workflows"], "verbs": ["get", "list"]}
     return [own, workflows] if sweep.follows_workflows else [own]
-
-

@@ -1,0 +1,148 @@
+import itertools
+import random
+from collections import Counter
+
+import pytest
+
+from tests.support.cluster import eventually
+from tests.support.manifests import spec
+from tests.support.operators import allocate, game_server
+from tests.support.proxy import Answer, Drop, ForwardThen
+
+FLEETS = ("arena", "duel", "raid")
+
+
+def fleet(name, **autoscale):
+    return spec(
+        "GameFleet",
+        name,
+        image="example.invalid/arena:3",
+        ports=[7654],
+        autoscale={"min": 2, "max": 100, "buffer": 2} | autoscale,
+    )
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _agones(cluster, data):
+    cluster.install_crds(data / "crds/agones.yaml")
+
+
+class Players:
+    """Allocates, re-allocates, returns, touches and ends servers, and keeps the true count."""
+
+    def __init__(self, cluster, namespace):
+        self.cluster, self.namespace = cluster, namespace
+        self.dice, self.numbers, self.truth, self.servers = random.Random(3), itertools.count(), Counter(), []
+
+    def play(self, allocations, ending=True):
+        for _ in range(allocations):
+            if len(self.servers) < 20:
+                self.servers.append(
+                    game_server(
+                        self.cluster, self.namespace, self.dice.choice(FLEETS), f"gs-{next(self.numbers)}"
+                    )
+                )
+            server = self.dice.choice(self.servers)
+            allocate(self.cluster, server)
+            self.truth[server["metadata"]["labels"]["agones.dev/fleet"]] += 1
+            roll = self.dice.random()
+            if roll < 0.2:
+                self.cluster.patch(server, {"status": {"state": "Ready"}})
+            elif roll < 0.3:
+                self.cluster.patch(server, {"metadata": {"labels": {"round": str(self.truth.total())}}})
+            elif roll < 0.45 and ending:
+                self.servers.remove(server)
+                self.cluster.delete("GameServer", server["metadata"]["name"], self.namespace)
+
+
+def totals(runner, namespace):
+    series = 'reconciler_fleet_allocations_total{{fleet="{}",namespace="{}"}}'
+    return {name: runner.metric(series.format(name, namespace)) or 0 for name in FLEETS}
+
+
+def test_a_thousand_allocations_are_counted_exactly_whatever_happens(
+    origin, start, repo, proxy, cluster, namespace
+):
+    origin.push(*map(fleet, FLEETS))
+    repo.kubeconfig, players = proxy.kubeconfig, Players(cluster, namespace)
+    faults = itertools.cycle([Answer(409), ForwardThen(Answer(422)), ForwardThen(Drop()), None])
+    proxy.rule = lambda request: (
+        next(faults) if request.method == "PATCH" and "allocations" in request.path else None
+    )
+
+    def free_the_lease():
+        cluster.delete("Lease", f"reconciler.{namespace}", namespace)
+
+    first = start().ready()
+    players.play(250)
+    eventually(lambda: totals(first, namespace) == players.truth)
+    players.play(50)
+    assert first.stop() == 0
+    players.play(100)
+    second = start().ready()
+    players.play(200)
+    second.kill()
+    players.play(100)
+    free_the_lease()
+    third = start().ready()
+    standby = start().ready()
+    players.play(150)
+    third.kill()
+    free_the_lease()
+    players.play(150)
+    assert players.truth.total() == 1000
+    eventually(lambda: totals(standby, namespace) == players.truth)
+    eventually(lambda: repo.status("GameFleet/duel")["details"]["allocations"] == players.truth["duel"])
+    assert repo.status("GameFleet/duel")["details"]["allocationsPerMinute"] > 0
+
+
+def test_once_the_history_has_expired_the_live_servers_are_caught_up_with(
+    origin, start, repo, proxy, cluster, namespace
+):
+    origin.push(fleet("arena"))
+    old, again, returned, fresh = (game_server(cluster, namespace, "arena", f"gs-{n}") for n in range(4))
+    runner = start().ready()
+    for server in (old, again):
+        allocate(cluster, server)
+    eventually(lambda: totals(runner, namespace)["arena"] == 2)
+    runner.stop()
+    for server in (again, returned, fresh):
+        allocate(cluster, server)
+    cluster.patch(returned, {"status": {"state": "Ready"}})
+    expiries = [Answer(410)] * 2
+    proxy.rule = lambda request: expiries.pop() if "gameservers?watch" in request.path and expiries else None
+    repo.kubeconfig = proxy.kubeconfig
+    runner = start().ready()
+    eventually(lambda: sum("gameservers?watch" in each.path for each in proxy.seen) == 3)
+    assert totals(runner, namespace)["arena"] == 5
+
+
+def test_every_replica_answers_agones_in_its_format(origin, start, cluster, namespace):
+    origin.push(fleet("arena", leadTime="60s", max=30))
+    runners = [start().ready(), start().ready()]
+
+    def answers(allocated, name="arena"):
+        status = {
+            "replicas": 8,
+            "readyReplicas": 3,
+            "reservedReplicas": 0,
+            "allocatedReplicas": allocated,
+            "allocations": 412,
+        }
+        review = {
+            "request": {"uid": "u1", "name": name, "namespace": namespace, "status": status, "labels": {}},
+            "response": None,
+        }
+        replies = [runner.request("POST", "/autoscale", json=review) for runner in runners]
+        return [reply.json() if reply.status == 200 else reply.status for reply in replies]
+
+    def both(replicas):
+        return [{"response": {"uid": "u1", "scale": True, "replicas": replicas}}] * 2
+
+    eventually(lambda: answers(5) == both(7))
+    server = game_server(cluster, namespace, "arena", "gs")
+    for _ in range(12):
+        allocate(cluster, server)
+    eventually(lambda: answers(5) == both(17))
+    assert answers(25) == both(30)
+    assert answers(5, "stranger") == [404, 404]
