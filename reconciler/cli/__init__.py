@@ -7,7 +7,22 @@ import traceback
 import typer
 
 from reconciler import __version__
-from reconciler.cli import demo, destroy, gc, init, install, plan, render, run, sandbox, schema, status, sync, validate
+from reconciler.cli import (
+    demo,
+    destroy,
+    gc,
+    init,
+    install,
+    plan,
+    preview,
+    render,
+    run,
+    sandbox,
+    schema,
+    status,
+    sync,
+    validate,
+)
 
 app = typer.Typer(
     name="reconciler",
@@ -21,6 +36,7 @@ for command in (
     validate.validate,
     render.render,
     plan.plan,
+    preview.preview,
     sync.sync,
     status.status,
     gc.gc,

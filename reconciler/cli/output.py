@@ -12,6 +12,7 @@ import typer
 from reconciler.core.problems import Failure
 from reconciler.report.document import Json, failure_document, outcome_document
 from reconciler.report.logs import PlainFormatter
+from reconciler.report.markdown import markdown
 from reconciler.report.terminal import outcome_lines, remark_lines
 from reconciler.spec.yaml_writer import write_documents
 
@@ -36,13 +37,15 @@ def start_logging(formatter: logging.Formatter) -> None:
 
 @contextmanager
 def reporting(output: str = "text") -> Iterator[None]:
-    """Around a command. Where JSON is asked for, a failure is JSON too."""
+    """Around a command. Where JSON or Markdown is asked for, a failure takes that form too."""
     start_logging(PlainFormatter())
     try:
         yield
     except Failure as error:
         if output == "json":
             print_json(failure_document(error.problems))
+        elif output == "markdown":
+            typer.echo(markdown(failure_document(error.problems)), nl=False)
         raise
 
 
@@ -66,6 +69,8 @@ def show(document: Json, output: str, lines: Iterable[str]) -> None:
     """Ends the command with status 1 if the document has errors."""
     if output == "json":
         print_json(document)
+    elif output == "markdown":
+        typer.echo(markdown(document), nl=False)
     else:
         print_lines(lines)
     print_lines(remark_lines(document), err=True)

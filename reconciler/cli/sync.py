@@ -1,5 +1,14 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
 from reconciler.cli import options
 from reconciler.core import defaults
+from reconciler.core.problems import failure
+
+if TYPE_CHECKING:
+    from reconciler.engine.saved import SavedPlan
 
 
 def sync(
@@ -7,6 +16,10 @@ def sync(
     ref: options.Ref = None,
     path: options.Subfolder = "",
     target: options.Target = None,
+    plan: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Do just what plan --out saved there, or refuse."),
+    ] = None,
     wait: options.Wait = False,
     timeout: options.Timeout = defaults.TIMEOUT,
     batch_size: options.BatchSize = defaults.BATCH_SIZE,
@@ -24,6 +37,7 @@ def sync(
     \b
     Examples:
       reconciler sync
+      reconciler sync --plan plan.json
       reconciler sync --target production --wait --timeout 10m
       reconciler sync https://git.example/shop.git --ref v1.4 --path deploy
     """
@@ -32,10 +46,13 @@ def sync(
     from reconciler.cli.session import connect, progress_bar, stop_signals
     from reconciler.engine.passes import sync_pass
     from reconciler.engine.project import load
+    from reconciler.engine.reviewed import sync_saved
+    from reconciler.report.redact import masking
     from reconciler.source.source import Source
 
     patience = options.seconds(timeout)
     with reporting(output), Source(location, ref, path) as source:
+        saved = _read_plan(plan, no_prune, allow_mass_delete) if plan else None
         project = load(source.read(), target)
         with (
             connect(project, kubeconfig, context, concurrency, qps) as client,
@@ -43,5 +60,26 @@ def sync(
             stop_signals() as stopping,
         ):
             control = Control(wait, patience, batch_size, not no_prune, allow_mass_delete, progress, stopping)
-            outcome = sync_pass(project, source, client, control)
+            if saved:
+                outcome = sync_saved(saved, project, source, client, control, masking)
+            else:
+                outcome = sync_pass(project, source, client, control)
     show_outcome(outcome, output, verbose=verbose)
+
+
+def _read_plan(file: Path, no_prune: bool, allow_mass_delete: bool) -> "SavedPlan":
+    from reconciler.engine.saved import decode_plan
+
+    try:
+        saved = decode_plan(str(file), file.read_bytes())
+    except OSError as error:
+        raise failure(f"cannot read {file}: {error.strerror}") from None
+    for flag, is_new in (
+        ("--no-prune", no_prune and saved.prune),
+        ("--allow-mass-delete", allow_mass_delete and not saved.allow_mass_delete),
+    ):
+        if is_new:
+            raise failure(
+                f"refused: the plan was made without {flag}", hint="pass it to `plan --out` instead"
+            )
+    return saved

@@ -1,6 +1,6 @@
 """A project's state for the length of a pass, and the takeover that `movedFrom` asks for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
@@ -18,6 +18,8 @@ from reconciler.kube.store import Store, Stored
 from reconciler.spec.settings import SETTINGS_FILE
 
 _MOVED = "movedFrom"
+Vet = Callable[[Survey], None]
+"""Sees each survey before anything is done about it, and may raise."""
 
 
 def former_identity(project: Project) -> Identity | None:
@@ -30,9 +32,12 @@ def former_identity(project: Project) -> Identity | None:
 
 
 class Custody:
-    def __init__(self, client: Client, project: Project, stored: Stored | None = None) -> None:
+    def __init__(
+        self, client: Client, project: Project, stored: Stored | None = None, vet: Vet | None = None
+    ) -> None:
         """`stored` is the state as the holder of the Lease last wrote it, to spare reading it again."""
         self._client, self._project = client, project
+        self._vet = vet
         self._store = Store(client, project.identity)
         self.stored = stored or self._store.load()
         self.state = self.stored.state
@@ -56,6 +61,8 @@ class Custody:
         if self._absent_former:
             message = f"movedFrom names {self._absent_former}, which has no state in this cluster"
             found.warnings.append(Problem(message, Location(SETTINGS_FILE), "correct it, or remove it"))
+        if self._vet:
+            self._vet(found)
         return found
 
     def save(self, state: State) -> None:

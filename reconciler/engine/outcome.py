@@ -30,6 +30,8 @@ class Outcome:
     unchanged: int = 0
     notes: list[Note] = field(default_factory=list)
     drift_left: list[Change] = field(default_factory=list)
+    releases: list[str] = field(default_factory=list)
+    """What is given up without an object being deleted."""
     tallies: list[Tally] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from reconciler.apply.control import Control
 from reconciler.core.problems import Location, Problem, failure
 from reconciler.engine.collecting import collect, sweeps_of
-from reconciler.engine.custody import Custody, exclusively
+from reconciler.engine.custody import Custody, Vet, exclusively
 from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.planning import opening, plan
 from reconciler.engine.project import Project
@@ -29,16 +29,19 @@ def plan_pass(project: Project, client: Client, control: Control, *, deep: bool 
     return _with_traffic(outcome, client)
 
 
-def sync_pass(project: Project, source: Source, client: Client, control: Control) -> Outcome:
+def sync_pass(
+    project: Project, source: Source, client: Client, control: Control, vet: Vet | None = None
+) -> Outcome:
+    """With `vet`, no GC policy runs, since no survey shows what one would delete."""
     if project.settings.suspend:
         raise failure("refused: the project is suspended", Location(SETTINGS_FILE), "unset `suspend`")
     reader = Reader(client)
     with exclusively(client, project, "sync", control):
-        custody = Custody(client, project)
+        custody = Custody(client, project, vet=vet)
         _refuse_stale_checkout(project, source, custody)
         found = custody.survey(reader, may_release=control.prune)
         outcome = sync(found, custody, reader, control)
-        sweeps = sweeps_of(project) if control.prune else []
+        sweeps = sweeps_of(project) if control.prune and not vet else []
         if sweeps and outcome.problems:
             outcome.warnings.append(Problem("the GC policies did not run, because of the errors"))
         else:

@@ -32,6 +32,7 @@ def opening(found: Survey, level: Level) -> Outcome:
         paths = f" ({some(each.path for each in change.diff)})" * (change.action is Action.UPDATE)
         left = f"{change.ref}: {change.reason}{paths} is left as it is"
         outcome.warnings.append(Problem(left, Location.parse(change.source), change.hint))
+    outcome.releases = list(resolution.releases)
     outcome.saw([*found.live.values(), *(each.manifest for each in found.desire.objects.values())])
     return outcome
 
@@ -66,7 +67,8 @@ def plan(found: Survey, client: Client, control: Control, *, deep: bool = False)
             client.throttle.backlog = max(0, client.throttle.backlog - 1)
             control.progress.advance()
         newer |= _coming_versions(found, level, changes)
-    if any(change.approximate for change in changes.values()):
+    # Only a Secret that may not be read is undetermined here.
+    if any(change.approximate or change.action is Action.UNDETERMINED for change in changes.values()):
         outcome.level = Level.READ_ONLY
     outcome.add(changes[ref] for level in found.desire.order.levels for ref in level)
     excuse_yielding(found, outcome)

@@ -95,6 +95,7 @@ def outcome_document(outcome: Outcome) -> Json:
             if not note.standing or note.spec in changed
         ],
         "driftLeft": [_change(change, redactor) for change in outcome.drift_left],
+        "releases": list(outcome.releases),
         "gc": [_tally(tally) for tally in outcome.tallies],
         "traffic": traffic_document(outcome.traffic),
         **remarks(outcome.warnings, outcome.problems, redactor),

@@ -3,7 +3,7 @@
 import base64
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from reconciler.core.objects import SECRET, Manifest, ObjectRef
@@ -58,3 +58,8 @@ class Redactor:
         if before == after == MASK:
             before, after = f"{MASK} (before)", f"{MASK} (after)"
         return {"path": change.path, "before": before, "after": after}
+
+
+def masking(secrets: Iterable[Manifest]) -> Callable[[Any], Any]:
+    """For the engine, which must blank out these Secrets' values before it hashes anything."""
+    return Redactor(secrets).data

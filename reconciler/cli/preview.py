@@ -1,0 +1,92 @@
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import typer
+
+from reconciler.cli import options, planner
+from reconciler.core import defaults
+from reconciler.core.problems import Failure, failure
+
+
+def preview(
+    location: options.Location = ".",
+    ref: options.Ref = None,
+    path: options.Subfolder = "",
+    target: options.Target = None,
+    base: planner.Base = None,
+    deep: planner.Deep = False,
+    out: planner.Out = None,
+    exit_code: planner.ExitCode = False,
+    no_prune: options.NoPrune = False,
+    allow_mass_delete: options.AllowMassDelete = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    concurrency: options.Concurrency = defaults.CONCURRENCY,
+    qps: options.Qps = 0,
+    output: planner.Output = planner.Format.MARKDOWN,
+    verbose: options.Verbose = False,
+) -> None:
+    """Post the plan as a pull-request comment and step summary.
+
+    With no cluster configured, it compares with the pull request's base. Outside GitHub Actions and
+    GitLab CI, it only prints. It comments with GITHUB_TOKEN or GITLAB_TOKEN.
+
+    \b
+    Examples:
+      reconciler preview
+      reconciler preview --base origin/main --target staging
+    """
+    from reconciler.cli.output import reporting
+    from reconciler.cli.publishing import publish
+    from reconciler.engine.project import load, load_settings
+    from reconciler.forge.job import current_job
+    from reconciler.report.document import failure_document, outcome_document
+    from reconciler.source.source import Source
+
+    asked = planner.Planner(
+        base=base,
+        deep=deep,
+        out=out,
+        prune=not no_prune,
+        allow_mass_delete=allow_mass_delete,
+        kubeconfig=kubeconfig,
+        context=context,
+        concurrency=concurrency,
+        qps=qps,
+    )
+    with reporting(output):
+        job = current_job(os.environ)
+        source = Source(location, ref, path)
+    named = outcome = None
+    try:
+        with source:
+            snapshot = source.read()
+            with suppress(Failure):
+                named = load_settings(snapshot, target)
+            project = load(snapshot, target)
+            outcome = _with_level(asked, job.base).plan(source, project)
+        document = outcome_document(outcome)
+    except Failure as error:
+        document = failure_document(error.problems, named) | {"target": target}
+    publish(document, job, source.prefix, output, verbose=verbose)
+    if exit_code and outcome and outcome.has_changes:
+        raise typer.Exit(3)
+
+
+def _with_level(asked: planner.Planner, pull_request_base: str | None) -> planner.Planner:
+    """A cluster that is configured but out of reach is an error, never a reason to compare offline."""
+    if asked.base or asked.deep or asked.out or asked.kubeconfig or asked.context or _has_ambient_cluster():
+        return asked
+    if not pull_request_base:
+        raise failure(
+            "there is no cluster, and no pull request whose base to compare with",
+            hint="pass --base origin/main, or set KUBECONFIG",
+        )
+    return replace(asked, base=pull_request_base)
+
+
+def _has_ambient_cluster() -> bool:
+    named = os.environ.get("KUBECONFIG") or os.environ.get("KUBERNETES_SERVICE_HOST")
+    return bool(named) or (Path.home() / ".kube" / "config").is_file()

@@ -1,0 +1,140 @@
+"""A plan for a pull request: counts and losses first, then what it means, with the diffs folded below."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from reconciler.core.text import count
+from reconciler.report import wording
+from reconciler.report.document import Json, identity_of
+from reconciler.report.markup import code, fenced, folded, prose
+
+GITHUB_COMMENT = 65_536
+_DESTRUCTIVE = ("delete", "replace")
+_KINDS_NAMED = 8
+_NOTES_A_SPEC = 50
+_DIFF_LINES = 200
+_DIFF_CHARACTERS = 12_000
+
+
+class _Section(NamedTuple):
+    heading: str
+    items: list[str]
+
+    def text(self, room: int | None = None) -> str:
+        """Leaves out the items that do not fit in `room` bytes, and says how many."""
+        whole = "\n".join([f"\n#### {self.heading}\n", *self.items, ""]) if self.items else ""
+        if room is None or _size(whole) <= room:
+            return whole
+        room -= _size(self._shortened([]))
+        kept = []
+        for item in self.items:
+            if _size(item) < room:
+                kept.append(item)
+                room -= _size(item) + 1
+        return self._shortened(kept) if room >= 0 else ""
+
+    def _shortened(self, kept: list[str]) -> str:
+        rest = f"\n_{len(self.items) - len(kept):,} more left out for size; `reconciler plan -v` shows all._"
+        return _Section(self.heading, [*kept, rest]).text()
+
+
+def markdown(document: Json, limit: int = GITHUB_COMMENT) -> str:
+    """At most `limit` bytes. Detail goes from the end first, and the counts at the top always stay."""
+    text = "\n\n".join(_lead(document)) + "\n"
+    sections = list(_sections(document))
+    sizes = [_size(section.text()) for section in sections]
+    for index, section in enumerate(sections):
+        room = limit - _size(text)
+        # No list may crowd out all of those below it, though any may crowd out the diffs.
+        text += section.text(max(room - sum(sizes[index + 1 : -1]), room // 2))
+    return text
+
+
+def _lead(document: Json) -> Iterator[str]:
+    yield f"### Plan for {prose(wording.title(document))}"
+    errors = count(len(document["problems"]), "error")
+    if "level" not in document:
+        yield f"**No plan could be made: {errors}.**"
+        return
+    yield f"**{wording.counts(document).capitalize()}.**"
+    if losses := list(_losses(document)):
+        yield f"> **Destructive:** {'; '.join(losses)}."
+    if document["problems"]:
+        yield f"> **A sync would {'be refused' if document['refused'] else 'fail'}:** {errors}."
+    yield f"Level `{document['level']}`: {wording.LEVELS[document['level']]}."
+
+
+def _losses(document: Json) -> Iterator[str]:
+    for action in _DESTRUCTIVE:
+        kinds = Counter(change["kind"] for change in document["changes"] if change["action"] == action)
+        terms = [f"{number:,} {prose(kind[:63])}" for kind, number in kinds.most_common(_KINDS_NAMED)]
+        terms += ["…"] * (len(kinds) > _KINDS_NAMED)
+        if kinds:
+            yield f"{action}s {count(kinds.total(), 'object')} ({', '.join(terms)})"
+    if document["releases"]:
+        yield f"gives up devices in {count(len(document['releases']), 'place')}"
+    if due := sum(tally["due"] for tally in document["gc"]):
+        yield f"GC policies delete {count(due, 'object')}"
+
+
+def _sections(document: Json) -> Iterator[_Section]:
+    changes = document["changes"]
+
+    def listed(*actions: str) -> list[str]:
+        return [_change(change) for action in actions for change in changes if change["action"] == action]
+
+    releases = [f"- **release**: {prose(each)}" for each in document.get("releases", ())]
+    yield _Section("Destructive", listed(*_DESTRUCTIVE) + releases)
+    yield _Section("Errors", [_problem(problem) for problem in document["problems"]])
+    yield _Section("What it means", list(_meanings(document)))
+    yield _Section("Warnings", [f"- {prose(warning)}" for warning in document["warnings"]])
+    yield _Section("Undetermined", listed("undetermined"))
+    yield _Section("Changes", listed("update", "create"))
+    # What changes in a running object matters more than the whole text of a new one.
+    with_diffs = sorted((each for each in changes if each["diff"]), key=lambda c: c["action"] == "create")
+    yield _Section("Diffs", [_diff(change) for change in with_diffs])
+
+
+def _change(change: Json) -> str:
+    source = f" ({code(change['source'])})" if change["source"] else ""
+    return f"- **{change['action']}** {code(identity_of(change))}: {prose(change['reason'])}{source}"
+
+
+def _problem(problem: Json) -> str:
+    place = code(f"{problem['file']}:{problem['line']}") + ": " if problem["file"] else ""
+    hint = f" (hint: {prose(problem['hint'])})" if problem["hint"] else ""
+    return f"- {place}{prose(problem['message'])}{hint}"
+
+
+def _meanings(document: Json) -> Iterator[str]:
+    notes = wording.notes_for(document)
+    actions: dict[str, Counter[str]] = {spec: Counter() for spec in notes}
+    for change in document["changes"]:
+        if change["spec"] and change["action"] in (*_DESTRUCTIVE, "update", "create"):
+            actions.setdefault(change["spec"], Counter())[change["action"]] += 1
+    for spec, counts in actions.items():
+        terms = ", ".join(f"{number:,} to {action}" for action, number in counts.items())
+        told = notes.get(spec, [])
+        lines = [f"- {code(spec)}" + f": {terms}" * bool(terms)]
+        lines += [f"  - {prose(note)}" for note in told[:_NOTES_A_SPEC]]
+        lines += [f"  - and {len(told) - _NOTES_A_SPEC:,} more"] * (len(told) > _NOTES_A_SPEC)
+        yield "\n".join(lines)
+
+
+def _diff(change: Json) -> str:
+    lines = [line for field in change["diff"] for line in wording.diff_lines(field)]
+    shown, room = [], _DIFF_CHARACTERS
+    for line in islice(lines, _DIFF_LINES):
+        if room > 0:
+            shown.append(line)
+            room -= len(line)
+    if hidden := len(lines) - len(shown):
+        shown.append(f"  … {count(hidden, 'more line')}")
+    return folded(change["action"], identity_of(change), fenced("diff", shown))
+
+
+def _size(text: str) -> int:
+    """Bytes, as no way of counting characters gives more."""
+    return len(text.encode())
