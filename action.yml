@@ -1,0 +1,81 @@
+name: reconciler
+description: Preview a pull request's changes to a Kubernetes cluster, or sync the cluster.
+
+inputs:
+  command:
+    description: preview, sync, plan or validate.
+    default: preview
+  source:
+    description: The project's folder in the checkout. Check out with `fetch-depth` 0.
+    default: .
+  target:
+    description: One of the targets in reconciler.yaml.
+    default: ""
+  kubeconfig:
+    description: >-
+      The text of a kubeconfig. Without one, a preview compares with the pull request's base.
+      Give a preview read-only credentials at most.
+    default: ""
+  args:
+    description: Further arguments, split at white space, such as `--wait --timeout 10m`.
+    default: ""
+  token:
+    description: For a preview's comment.
+    default: ${{ github.token }}
+
+runs:
+  using: composite
+  steps:
+    - id: check
+      name: Check the inputs and the trigger
+      shell: bash
+      env:
+        COMMAND: ${{ inputs.command }}
+      run: |
+        case "$COMMAND" in
+          preview | sync | plan | validate) ;;
+          *) echo "::error::command must be preview, sync, plan or validate"; exit 2 ;;
+        esac
+        if [ "$GITHUB_EVENT_NAME" = pull_request_target ]; then
+          echo "::error::Under pull_request_target, a stranger's templates would run with secrets in reach. Use pull_request."
+          exit 1
+        fi
+
+    - id: python
+      uses: actions/setup-python@v5
+      with:
+        python-version: "3.11"
+        update-environment: false
+
+    - id: install
+      name: Install reconciler from the action's own checkout
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      # Without -I, Python would import a `venv` or a `pip` that the pull request put in the working folder.
+      run: |
+        "$PYTHON" -I -m venv "$RUNNER_TEMP/reconciler"
+        "$RUNNER_TEMP/reconciler/bin/python" -I -m pip install --quiet \
+          --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
+
+    - id: run
+      name: Run reconciler
+      shell: bash
+      env:
+        COMMAND: ${{ inputs.command }}
+        SOURCE: ${{ inputs.source }}
+        TARGET: ${{ inputs.target }}
+        ARGS: ${{ inputs.args }}
+        KUBECONFIG_TEXT: ${{ inputs.kubeconfig }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+      run: |
+        if [ -n "$KUBECONFIG_TEXT" ]; then
+          KUBECONFIG="$(mktemp "$RUNNER_TEMP/kubeconfig.XXXXXX")"
+          export KUBECONFIG
+          trap 'rm -f "$KUBECONFIG"' EXIT
+          printf '%s\n' "$KUBECONFIG_TEXT" > "$KUBECONFIG"
+        fi
+        # A runner that is itself a pod must not lend its own cluster.
+        unset KUBECONFIG_TEXT KUBERNETES_SERVICE_HOST
+        read -r -a arguments <<< "${ARGS//$'\n'/ }"
+        "$RUNNER_TEMP/reconciler/bin/reconciler" "$COMMAND" ${TARGET:+"--target=$TARGET"} "${arguments[@]}" -- "$SOURCE"
