@@ -69,7 +69,7 @@ class Store:
             self._client.delete(CONFIG_MAPS, other)
 
     def hand_over(self, heir: Identity) -> None:
-        """Copies what lies beside the inventory, such as the allocation count, unless the heir has its own."""
+        """Copies what lies beside the inventory, such as the allocation count, unless the heir has it."""
         for other in self._others():
             name = other["metadata"]["name"]
             role = name.partition(".")[0].removeprefix("reconciler").removeprefix("-")
