@@ -36,7 +36,7 @@ def up(
     from reconciler.core.text import count
     from reconciler.sandbox import Sandbox
 
-    folder = folder or _default_folder()
+    folder = folder or default_folder()
     sandbox = Sandbox.find(folder)
     if sandbox and sandbox.running:
         news = f"A sandbox is already running in {sandbox.folder}, and is left as it is."
@@ -58,7 +58,7 @@ def down(folder: Folder = None) -> None:
     """
     from reconciler.sandbox import Sandbox
 
-    folder = folder or _default_folder()
+    folder = folder or default_folder()
     if sandbox := Sandbox.find(folder):
         sandbox.stop()
         typer.echo(f"Stopped the sandbox in {sandbox.folder}.", err=True)
@@ -66,7 +66,7 @@ def down(folder: Folder = None) -> None:
         typer.echo(f"There is no sandbox in {folder}.", err=True)
 
 
-def _default_folder() -> Path:
+def default_folder() -> Path:
     from platformdirs import user_state_path
 
     return user_state_path("reconciler") / "sandbox"

@@ -62,7 +62,10 @@ class Sandbox:
             sandbox.folder.mkdir(parents=True, exist_ok=True)
             with locked(sandbox.folder):
                 if sandbox.running:
-                    raise failure(f"a sandbox is already running in {sandbox.folder}")
+                    raise failure(
+                        f"a sandbox is already running in {sandbox.folder}",
+                        hint="`reconciler sandbox down` stops it; --dir names another folder",
+                    )
                 try:
                     sandbox._clear()
                     sandbox._layout.claim(made_folder=made_folder)
@@ -91,6 +94,16 @@ class Sandbox:
     @property
     def running(self) -> bool:
         return commands.API_SERVER in self._processes.names() and not self._processes.exited()
+
+    @property
+    def scratch(self) -> Path:
+        """A folder that goes with the sandbox. It does not exist yet."""
+        return self._layout.private / "scratch"
+
+    def accompany(self, name: str, command: list[str]) -> Path:
+        """Starts a process that ends with the sandbox, and returns its log."""
+        self._processes.start(name, command)
+        return self._layout.log(name)
 
     def restart_api_server(self) -> None:
         """Breaks every connection, and returns once the server is ready again on the same port."""

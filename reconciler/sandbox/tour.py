@@ -1,0 +1,126 @@
+"""`reconciler demo`: the real commands, on a copy of this project's own specs."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import urllib3
+
+from reconciler.core.problems import failure
+from reconciler.kube.client import Client
+from reconciler.kube.credentials import Access
+from reconciler.sandbox import cast
+from reconciler.sandbox.lifecycle import Sandbox
+from reconciler.source.repository import Repository
+from reconciler.source.snapshot import ROOTS
+
+Value = TypeVar("Value")
+_COMMAND = [sys.executable, "-P", "-m", "reconciler"]
+_PACKAGE = Path(__file__).parent.parent
+_PATIENCE = 60.0
+
+
+class Tour:
+    def __init__(self, sandbox: Sandbox, say: Callable[[str], None], prompt: Callable[[str], None]) -> None:
+        self._sandbox, self._say, self._prompt = sandbox, say, prompt
+        self.project = sandbox.scratch / "project"
+
+    def take(self) -> str:
+        """Returns the address of the status page, which lasts as long as the sandbox."""
+        self._copy_project()
+        with Client(Access(str(self._sandbox.kubeconfig))) as client:
+            cast.define_agones_kinds(client)
+            self._say("specs/ holds every kind. The first sync applies it in order, and waits for health.")
+            self._run("sync", "--wait")
+            self._run("status")
+
+            self._say(
+                "ml/train needs all 8 GPUs. The 4 free ones are kept for it, so ml/tune cannot starve it."
+            )
+            self._run("status", "--spec", "GPUPool/a100")
+
+            self._say(
+                "A commit drops a claim set and ml/notebook. The tokenizer has another claimant, and stays."
+            )
+            for file in ("workers/fraud.yaml", "gpu/notebook.yaml"):
+                (self.project / "specs" / file).unlink()
+            self._commit("Retire fraud and the notebook")
+            self._run("plan")
+            self._run("sync", "--wait", quiet=True)
+
+            self._say(
+                "The notebook's GPUs are detached, so train's turn has come. Someone also edits by hand."
+            )
+            cast.edit_by_hand(client, "shop", "web")
+            self._run("sync", "--wait")
+
+            self._say(
+                "A workflow engine leaves 600 finished pods beside 5 running ones with the same labels."
+            )
+            cast.leave_pods(client, "etl", 600, 5)
+            self._run("gc")
+
+            self._say(
+                "`run` does all this as events arrive. It also counts 12 matches that come and go at once."
+            )
+            page = self._start_run()
+            cast.play_matches(client, "games", "arena", 12)
+            _until(lambda: _get(page, "/api/status").json()["allocations"][0]["total"] == 12)
+            # Others read the count from the cluster, where it is stored twice a second.
+            time.sleep(1)
+            self._run("status", "--spec", "GameFleet/games/arena")
+        return page
+
+    def _copy_project(self) -> None:
+        # A wheel carries a copy of what a checkout has at its top.
+        top = _PACKAGE / "demo" if (_PACKAGE / "demo").is_dir() else _PACKAGE.parent
+        self.project.mkdir(parents=True)
+        for name in ROOTS:
+            if (top / name).exists():
+                (shutil.copytree if (top / name).is_dir() else shutil.copy)(top / name, self.project / name)
+        Repository(self.project).run("init", "--quiet")
+        self._commit("Open the shop")
+
+    def _commit(self, subject: str) -> None:
+        author = {
+            f"GIT_{role}_{part}": "demo" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
+        }
+        # The user's own hooks and signing key have no part in this.
+        env = author | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        Repository(self.project).run("add", "--all", env=env)
+        Repository(self.project).run("commit", "--quiet", "-m", subject, env=env)
+
+    def _run(self, *arguments: str, quiet: bool = False) -> None:
+        self._prompt(f"reconciler {shlex.join(arguments)}{' > /dev/null' * quiet}")
+        command = [*_COMMAND, *arguments, "--kubeconfig", str(self._sandbox.kubeconfig)]
+        if subprocess.run(command, cwd=self.project, stdout=subprocess.DEVNULL if quiet else None).returncode:
+            raise failure(f"the tour ends here, as `reconciler {arguments[0]}` failed")
+
+    def _start_run(self) -> str:
+        flags = ["--interval", "2s", "--listen", "127.0.0.1:0"]
+        self._prompt(f"reconciler run . {shlex.join(flags)} &")
+        command = [*_COMMAND, "run", str(self.project), *flags, "--kubeconfig", str(self._sandbox.kubeconfig)]
+        log = self._sandbox.accompany("run", command)
+        page = _until(lambda: re.search(r"listening on (http://[\d.:]+)", log.read_text()))[1]
+        _until(lambda: _get(page, "/readyz").status == 200)
+        return page
+
+
+def _get(address: str, path: str) -> urllib3.BaseHTTPResponse:
+    return urllib3.request("GET", address + path, timeout=10)
+
+
+def _until(check: Callable[[], Value | None]) -> Value:
+    deadline = time.monotonic() + _PATIENCE
+    while not (value := check()):
+        if time.monotonic() > deadline:
+            raise failure("the tour ends here, as `reconciler run` does not answer")
+        time.sleep(0.1)
+    return value

@@ -1,0 +1,7 @@
+apiVersion: reconciler.dev/v1
+kind: GPUPool
+metadata: {name: a100}
+spec:
+  model: A100
+  backend: dra
+  productName: NVIDIA A100 80GB PCIe

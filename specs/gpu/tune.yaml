@@ -1,0 +1,7 @@
+apiVersion: reconciler.dev/v1
+kind: GPUComposition
+metadata: {name: tune, namespace: ml}
+spec:
+  model: A100
+  size: 2
+  workload: {image: "registry.example/tune:1", gpusPerPod: 2}
