@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-GENERATED := schemas
+GENERATED := schemas docs/reference
+BENCHMARKS := peers shapes garbage daemon gpu_queue fleet_scaling
 
 .DEFAULT_GOAL := help
-.PHONY: help setup test demo lint generate check-generated
+.PHONY: help setup test demo bench lint generate check-generated
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' $(MAKEFILE_LIST) | while IFS=: read -r name text; do \
@@ -18,14 +19,20 @@ test: $(INSTALLED) ## Run the tests; DATA=folder adds those on upstream bundles,
 demo: $(INSTALLED) ## Take the tour on a local control plane
 	$(BIN)/reconciler demo
 
+bench: $(INSTALLED) ## Measure everything, in about 20 minutes; ONLY=peers picks one, RUNS sets the repeats
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	for name in $(or $(ONLY),$(BENCHMARKS)); do \
+	  DATA="$(DATA)" RUNS="$(RUNS)" $(BIN)/python -m benchmarks.$$name || exit; done
+
 lint: $(INSTALLED) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-generate: $(INSTALLED) ## Write the JSON Schemas
-	$(BIN)/reconciler schema --out $(GENERATED)
+generate: $(INSTALLED) ## Write the JSON Schemas and the reference pages
+	$(BIN)/reconciler schema --out schemas
+	$(BIN)/python docs/generate.py
 
 check-generated: generate ## Fail if the generated files differ from the committed ones
 	@stale=$$(git status --porcelain -- $(GENERATED)) && test -z "$$stale" || { \

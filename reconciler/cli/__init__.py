@@ -1,5 +1,7 @@
 """The command line: parsing and printing only. A command imports what it needs when it runs."""
 
+import atexit
+import gc as garbage_collector
 import os
 import sys
 import traceback
@@ -78,6 +80,9 @@ def _root(
 def main() -> None:
     from reconciler.core.problems import Failure
 
+    # A pass makes millions of objects and hardly a cycle, so the default pace of collection is waste.
+    garbage_collector.set_threshold(100_000, 10, 10)
+    atexit.register(garbage_collector.freeze)
     try:
         app(prog_name="reconciler")
     except Failure as error:

@@ -16,6 +16,7 @@ _CHANGES = 200
 _FIELDS = 20
 _TEXT = 2000
 _PATIENCE = 2.0
+_STALE = 5.0
 
 
 class Board:
@@ -65,7 +66,9 @@ class Board:
 
     def refresh(self) -> None:
         """Health changes all the time, so the rows are worked out only when someone looks."""
-        if self._outdated and self.ready and time.monotonic() >= self._quiet_until:
+        # Rates and timers move with no event.
+        waited = time.monotonic() - self._quiet_until
+        if self.ready and waited >= (0 if self._outdated else _STALE):
             self._refreshed.clear()
             started = time.monotonic()
             self._ask_for_rows()

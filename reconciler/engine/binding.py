@@ -11,7 +11,7 @@ from reconciler.engine.outcome import Outcome
 from reconciler.engine.project import Project
 from reconciler.engine.saved import Cluster, Origin, SavedPlan, Step
 from reconciler.engine.survey import Survey
-from reconciler.kinds import BY_NAME
+from reconciler.kinds import PACKAGE_OF
 from reconciler.plan.change import WRITES, Action, Change
 from reconciler.plan.desired import without_secret_values
 from reconciler.plan.diff import visible
@@ -38,7 +38,7 @@ def _content(project: Project) -> str | None:
     manifests = [each.manifest for _, each in sorted(desire_offline(project).objects.items())]
     if any(map(is_secret, manifests)):
         return None
-    specs = [spec.document.body for spec in project.specs if spec.kind in BY_NAME]
+    specs = [spec.document.body for spec in project.specs if spec.kind in PACKAGE_OF]
     settings = project.settings.model_dump(mode="json", exclude={"vars", "targets", "context"})
     return digest([manifests, specs, settings])
 

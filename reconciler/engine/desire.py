@@ -14,6 +14,7 @@ from reconciler.core.objects import CRD, ObjectRef, dig, group_of
 from reconciler.core.problems import Failure, Problem, failure, raise_any
 from reconciler.core.state import State
 from reconciler.engine.project import Project, emitted_by, is_spec
+from reconciler.kinds import PACKAGE_OF
 from reconciler.kinds.base import Kind, Remembered, Rendering, Resolution
 from reconciler.plan.desired import Desired, in_namespace, sendable
 from reconciler.plan.order import Order, order
@@ -80,7 +81,9 @@ def desire_offline(project: Project, applyset: str | None = None, state: State |
 def desire(project: Project, given: Circumstances) -> Desire:
     facts = dict.fromkeys(queries(project), OFFLINE) if given.facts is None else given.facts
     memory_of = _memories(given.state)
-    resolution = Resolution(remember=dict(given.state.memory))
+    resolution = Resolution(
+        remember={k: v for k, v in given.state.memory.items() if k not in PACKAGE_OF.values()}
+    )
     for kind, specs in project.kinds(given.applysets, given.may_release):
         resolution.absorb(kind.memory_key, kind.resolve(specs, facts, memory_of(kind), given.now))
     yielding = frozenset(Part(each.spec.key, each.part) for each in resolution.renderings if each.yields)

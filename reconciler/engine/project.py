@@ -13,7 +13,7 @@ from reconciler.core.names import is_dns_subdomain
 from reconciler.core.objects import ObjectRef, annotations_of, dig, group_of, labels_of
 from reconciler.core.problems import Failure, Location, Problem, did_you_mean, failure, raise_any
 from reconciler.core.state import Identity
-from reconciler.kinds import BY_NAME, KINDS
+from reconciler.kinds import PACKAGE_OF, kind_named
 from reconciler.kinds.base import Context, Kind, Spec
 from reconciler.render.renderer import Exhausted, Renderer
 from reconciler.source.snapshot import Snapshot
@@ -43,7 +43,7 @@ class Project:
 
     @property
     def is_empty(self) -> bool:
-        return not self.manifests and not any(spec.kind in BY_NAME for spec in self.specs)
+        return not self.manifests and not any(spec.kind in PACKAGE_OF for spec in self.specs)
 
     @property
     def identity(self) -> Identity:
@@ -62,7 +62,8 @@ class Project:
         settings = self.settings
         identity = Identity(settings.name or "", self.target, settings.state_namespace)
         context = Context(identity, settings.image, settings.prune, applysets, may_release)
-        for kind in KINDS:
+        used = {spec.kind for spec in self.specs}
+        for kind in dict.fromkeys(kind_named(name) for name in PACKAGE_OF if name in used):
             yield kind(context), [spec for spec in self.specs if spec.kind in kind.models]
 
     def variables(self, spec: Spec[Any] | None = None) -> dict[str, Any]:
@@ -107,7 +108,9 @@ def load_leniently(
 
 def _renders_alike(first: Project, second: Project) -> bool:
     """An override may include any file, so only built-in templates are known to give the same again."""
-    overridden = any(project.renderer.own_template(kind) for kind in BY_NAME for project in (first, second))
+    overridden = any(
+        project.renderer.own_template(kind) for kind in PACKAGE_OF for project in (first, second)
+    )
     return not overridden and first.snapshot.files.get(SETTINGS_FILE) == second.snapshot.files.get(
         SETTINGS_FILE
     )
@@ -144,7 +147,7 @@ def emitted_by(project: Project, spec: Spec[Any], inputs: Mapping[str, Any]) -> 
 
 def _inherit(spec: Spec[Any], document: Document) -> Any:
     """A built-in kind passes on all labels and annotations; a user's own, only those that instruct us."""
-    body, parent, builtin = document.body, spec.document.body, spec.kind in BY_NAME
+    body, parent, builtin = document.body, spec.document.body, spec.kind in PACKAGE_OF
     rolls = is_spec(document) or ObjectRef.of(body).group_kind in ROLLING
     annotations = {
         key: value
@@ -220,7 +223,7 @@ class _Loader:
     def _add_spec(self, document: Document) -> None:
         project = self._project
         namespace = project.settings.namespace
-        if document.body["kind"] not in BY_NAME:
+        if document.body["kind"] not in PACKAGE_OF:
             self._check_own_kind(document)
         spec = self._memo.get((document, namespace), partial(_as_spec, document, namespace))
         if len(document.owners) >= limits.KIND_DEPTH:
@@ -232,20 +235,20 @@ class _Loader:
             raise failure(
                 f"{spec.key} is declared twice: here and at {first.document.location}", document.location
             )
-        if spec.kind not in BY_NAME:
+        if spec.kind not in PACKAGE_OF:
             raise_any(project.renderer.check_schema(spec.kind, document))
             self._add(emitted_by(project, spec, {}))
 
     def _check_own_kind(self, document: Document) -> None:
         kind, files = document.body["kind"], self._project.snapshot.files
-        if kind.casefold() in map(str.casefold, BY_NAME) or not self._project.renderer.own_template(kind):
+        if kind.casefold() in map(str.casefold, PACKAGE_OF) or not self._project.renderer.own_template(kind):
             own = (
                 name.removeprefix("templates/").partition(".")[0]
                 for name in files
                 if name.startswith("templates/")
             )
             hint = did_you_mean(
-                kind, [*own, *BY_NAME], f"a kind of your own needs templates/{kind.lower()}.yaml.j2"
+                kind, [*own, *PACKAGE_OF], f"a kind of your own needs templates/{kind.lower()}.yaml.j2"
             )
             raise Failure(document.problem(("kind",), f"there is no kind {kind}", hint))
 
@@ -268,14 +271,14 @@ def _checked(documents: list[Document]) -> tuple[list[Document], list[Problem]]:
 
 def _as_manifest(document: Document) -> Document:
     group = group_of(document.body["apiVersion"])
-    if document.body["kind"] in BY_NAME and ("." not in group or group.startswith("reconcil")):
+    if document.body["kind"] in PACKAGE_OF and ("." not in group or group.startswith("reconcil")):
         raise Failure(document.problem(("apiVersion",), f"must be {marks.API_VERSION} for this kind"))
     return document
 
 
 def _as_spec(document: Document, default_namespace: str) -> Spec[Any]:
     body = document.body
-    kind, metadata = BY_NAME.get(body["kind"]), body["metadata"]
+    kind, metadata = kind_named(body["kind"]) if body["kind"] in PACKAGE_OF else None, body["metadata"]
     problems = [
         document.problem((*path, key), "unknown field", did_you_mean(key, known, "it may belong under spec"))
         for path, written, known in (((), body, _ENVELOPE), (("metadata",), metadata, _METADATA))

@@ -1,11 +1,24 @@
 """The built-in kinds. Each is one package here, and one template per kind of spec in render/templates."""
 
-from reconciler.kinds.base import Kind
-from reconciler.kinds.claims import SharedWorkers
-from reconciler.kinds.gamefleet import GameFleets
-from reconciler.kinds.gcpolicy import GCPolicies
-from reconciler.kinds.globalservice import GlobalServices
-from reconciler.kinds.gpu import GPUs
+from functools import cache
+from importlib import import_module
 
-KINDS: tuple[type[Kind], ...] = (SharedWorkers, GlobalServices, GPUs, GCPolicies, GameFleets)
-BY_NAME = {name: kind for kind in KINDS for name in kind.models}
+from reconciler.kinds.base import Kind
+
+PACKAGE_OF = {
+    "WorkerPool": "claims",
+    "ClaimSet": "claims",
+    "GlobalService": "globalservice",
+    "GPUPool": "gpu",
+    "GPUComposition": "gpu",
+    "GCPolicy": "gcpolicy",
+    "GameFleet": "gamefleet",
+}
+"""What a kind remembers is stored under its package's name, so these are part of the stored format."""
+
+
+@cache
+def kind_named(name: str) -> type[Kind]:
+    """A package is imported only for a project that uses it."""
+    import_module(f"{__name__}.{PACKAGE_OF[name]}")
+    return next(kind for kind in Kind.__subclasses__() if name in kind.models)

@@ -127,7 +127,6 @@ class Resolution:
             if name != "remember":
                 ours = getattr(self, name)
                 (ours.update if isinstance(ours, dict) else ours.extend)(theirs)
-        self.remember.pop(memory_key, None)
         if other.remember:
             self.remember[memory_key] = other.remember
 
@@ -173,8 +172,10 @@ class Kind(ABC):
     models: ClassVar[Mapping[str, type[Model]]]
     """The model of `spec`, by kind. The kind's template is its name in lower case."""
     cluster_wide: ClassVar[frozenset[str]] = frozenset()
-    memory_key: ClassVar[str]
-    """Part of the stored format."""
+
+    @property
+    def memory_key(self) -> str:
+        return type(self).__module__.rpartition(".")[2]
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -190,7 +191,7 @@ class Kind(ABC):
     def resolve(
         self, specs: Sequence[Spec[Any]], facts: Facts, remembered: Remembered, now: float
     ) -> Resolution:
-        """Sees all specs of its kinds at once, sorted by key. It is also called when there is none."""
+        """Sees all specs of its kinds at once, sorted by key."""
 
     def sweeps(self, specs: Sequence[Spec[Any]]) -> Iterable[Sweep]:
         """What the specs ask to have deleted outside the inventory."""

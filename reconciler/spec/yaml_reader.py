@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -101,6 +102,7 @@ class _Builder:
         self._text, self._fill, self._literal_keys = text, fill, literal_keys
         self._next, self._colon = _parser(text.content)
         self._anchors: dict[str, Any] = {}
+        self._words: dict[str, Any] = {}
         self._size = 0
         self._alias_budget = limits.ALIAS_VALUES + len(text.content)
 
@@ -124,7 +126,9 @@ class _Builder:
         if self._size > limits.FILE_VALUES:
             raise self._error(event, f"the file holds more than {limits.FILE_VALUES:,} values", "split it")
         if kind is events.ScalarEvent:
-            value = self._scalar(event)
+            # Most scalars are the same few words again and again.
+            if not (event.implicit[0] and (value := self._words.get(event.value))):
+                value = self._scalar(event)
         elif kind is events.AliasEvent:
             return self._copy_of(event, depth)
         elif depth >= limits.NESTING:
@@ -148,7 +152,10 @@ class _Builder:
                 return value
             self._size += len(text) // 32
             if event.implicit[0]:
-                return resolve_plain(text)
+                value = resolve_plain(text)
+                if type(value) is str and len(text) < 32:
+                    value = self._words[event.value] = sys.intern(value)
+                return value
             if event.implicit[1] or event.tag in (f"{_TAG}str", f"{_TAG}timestamp"):
                 return text
             if event.tag == f"{_TAG}binary":

@@ -17,7 +17,6 @@ from reconciler.spec.container import MAIN
 
 class GameFleets(Kind):
     models = {"GameFleet": GameFleet}
-    memory_key = "gamefleet"
 
     def check(self, specs: Sequence[Spec[GameFleet]]) -> Iterator[Problem]:
         for spec in specs:

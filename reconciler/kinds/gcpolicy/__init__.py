@@ -15,7 +15,6 @@ from reconciler.kinds.gcpolicy.schedule import schedule_inputs
 
 class GCPolicies(Kind):
     models = {"GCPolicy": GCPolicy}
-    memory_key = "gcpolicy"
 
     def check(self, specs: Sequence[Spec[GCPolicy]]) -> Iterator[Problem]:
         for spec in specs:

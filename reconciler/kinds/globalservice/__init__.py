@@ -13,7 +13,6 @@ from reconciler.kinds.globalservice.status import describe_service
 
 class GlobalServices(Kind):
     models = {"GlobalService": GlobalService}
-    memory_key = "globalservice"
 
     def needs(self, specs: Sequence[Spec[GlobalService]]) -> Iterable[Query]:
         return [NODES] if specs else []

@@ -1,0 +1,134 @@
+"""A control plane to measure on, and whole processes measured on it."""
+
+import compileall
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import reconciler
+from reconciler.kube.client import path_of
+from reconciler.kube.parallel import side_by_side
+from reconciler.sandbox import Sandbox
+from tests.support.cluster import Cluster
+from tests.support.manifests import config_map, deployment, manifest
+from tests.support.repo import COMMAND, Repo
+
+RUNS = int(os.environ.get("RUNS") or 3)
+APP_KINDS = ("ServiceAccount", "ConfigMap", "Service", "Deployment")
+# Linux starts a child's peak memory at its parent's, so a small process does the starting.
+_LAUNCHER = (
+    "import os, sys, time; began = time.perf_counter(); "
+    "_, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0); "
+    "open(sys.argv[1], 'w').write(f'{time.perf_counter() - began} {usage.ru_maxrss}'); "
+    "sys.exit(os.waitstatus_to_exitcode(status))"
+)
+
+
+class Figures(NamedTuple):
+    seconds: float
+    requests: float
+    megabytes: float
+
+    def cells(self):
+        return [f"{self.seconds:.2f} s", f"{self.requests:,.0f}", f"{self.megabytes:.0f} MB"]
+
+
+def median(runs):
+    return Figures(*map(statistics.median, zip(*runs, strict=True)))
+
+
+class Bench:
+    def __init__(self, folder, sandbox):
+        self.folder, self.sandbox, self.cluster = folder, sandbox, Cluster(sandbox)
+        self.kubeconfig = sandbox.user_kubeconfig
+        self.output = ""
+
+    def measure(self, *command, codes=(0,)):
+        result, home = self.folder / "measured", self.folder / "home"
+        env = os.environ | {
+            "KUBECONFIG": str(self.kubeconfig),
+            "HOME": str(home),
+            "XDG_CACHE_HOME": str(home),
+        }
+        launcher = [COMMAND.with_name("python"), "-S", "-c", _LAUNCHER, result]
+        with self.cluster.requests() as requests:
+            done = subprocess.run([*launcher, *map(str, command)], env=env, capture_output=True, text=True)
+        assert done.returncode in codes, f"{command} ended with {done.returncode}:\n{done.stderr[-2000:]}"
+        seconds, kilobytes = map(float, result.read_text().split())
+        self.output = done.stdout
+        return Figures(seconds, len(requests), kilobytes / 1024)
+
+    def ours(self, command, repo, *flags):
+        return self.measure(COMMAND, command, repo.folder, *flags)
+
+    def project(self, name, **settings):
+        return Repo(self.folder / name, name, self.kubeconfig, **settings)
+
+    def namespaces(self, *names):
+        for name in names:
+            self.cluster.apply(manifest("v1", "Namespace", name))
+
+    def empty(self, namespaces, kinds=APP_KINDS):
+        """No controller runs, so deleting a namespace would not do it."""
+        client = self.cluster.client
+        paths = [path_of(self.cluster.resource(kind), name) for name in namespaces for kind in kinds]
+        for _ in side_by_side(client, lambda path: client.transport.request("DELETE", path), paths):
+            pass
+
+
+@contextmanager
+def bench():
+    """Only etcd and the API server run, so that controllers do not compete with what is measured."""
+    # As an installed wheel is.
+    compileall.compile_dir(Path(reconciler.__file__).parent, quiet=1)
+    flags = ["--disable-admission-plugins=ServiceAccount"]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Sandbox.start(Path(folder) / "sandbox", 0, controllers=False, apiserver_flags=flags) as sandbox,
+    ):
+        yield Bench(Path(folder), sandbox)
+
+
+def app(name, namespace, tag=1):
+    resources = {"requests": {"cpu": "100m", "memory": "128Mi"}}
+    web = deployment(
+        name,
+        namespace,
+        replicas=1,
+        image=f"example.invalid/{name}:{tag}",
+        resources=resources,
+        envFrom=[{"configMapRef": {"name": name}}],
+    )
+    service = {"selector": {"app": name}, "ports": [{"port": 80, "targetPort": 8080}]}
+    return [
+        manifest("v1", "ServiceAccount", name, namespace),
+        config_map(name, namespace, {"MODE": "production", "NAME": name}),
+        manifest("v1", "Service", name, namespace, spec=service),
+        web,
+    ]
+
+
+def write_apps(repo, namespaces, each, changed=0, folder="specs"):
+    """One file for each app. The first `changed` have a new image."""
+    places = [(namespace, f"app-{number}") for namespace in namespaces for number in range(each)]
+    for index, (namespace, name) in enumerate(places):
+        repo.write(f"{folder}/{namespace}/{name}.yaml", *app(name, namespace, 2 if index < changed else 1))
+
+
+def print_table(title, header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    print(f"\n### {title}\n\n" + "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines), flush=True)
+
+
+def until(check):
+    """Seconds until it holds."""
+    began = time.perf_counter()
+    while not check():
+        assert time.perf_counter() - began < 120, "it never happened"
+        time.sleep(0.01)
+    return time.perf_counter() - began

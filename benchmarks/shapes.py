@@ -1,0 +1,132 @@
+"""Repositories of other shapes: ten times the size, all specs, few huge objects, and a distant cluster."""
+
+import asyncio
+import os
+import shutil
+import threading
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from benchmarks.bench import RUNS, bench, median, print_table, write_apps
+from reconciler.sandbox import tool
+from tests.support.manifests import spec
+
+HEADER = ["Repository", "Work", "Time", "Requests", "Peak memory", "For each object"]
+
+
+def rows_for(on, title, repo, objects):
+    """A first sync can be had once for each state, so it is one run."""
+    works = {"first sync": on.ours("sync", repo)}
+    assert f"{objects:,} created" in on.output, on.output[-300:]
+    for work, command in (("sync with nothing to do", "sync"), ("plan", "plan")):
+        works[work] = median([on.ours(command, repo) for _ in range(RUNS)])
+        assert f"no changes, {objects:,} unchanged" in on.output
+    return [
+        [title, work, *each.cells(), f"{each.seconds / objects * 1000:.2f} ms"]
+        for work, each in works.items()
+    ]
+
+
+def apps(namespaces):
+    with bench() as on:
+        names = [f"team-{number}" for number in range(namespaces)]
+        repo = on.project("apps")
+        on.namespaces(*names)
+        write_apps(repo, names, 25)
+        rows = rows_for(
+            on, f"{namespaces * 100:,} objects in {namespaces} namespaces", repo, namespaces * 100
+        )
+        shards = on.cluster.list("ConfigMap", "reconciler-system")
+        size = sum(len(each["binaryData"]["state.gz"]) for each in shards) * 3 // 4
+        print(f"state of {namespaces * 100:,} objects: {size / 1000:,.0f} kB in {len(shards)} ConfigMaps")
+        return rows
+
+
+def write_claims(repo, claim_sets, pools):
+    for pool in range(pools):
+        worker = {"image": "example.invalid/{type}:1", "ports": [8080]}
+        members = [
+            spec(
+                "ClaimSet",
+                f"graph-{number}",
+                pool=f"pool-{pool}",
+                claims=[f"t{(number // pools + n) % 5}" for n in range(5)],
+            )
+            for number in range(pool, claim_sets, pools)
+        ]
+        repo.write(f"specs/pool-{pool}.yaml", spec("WorkerPool", f"pool-{pool}", worker=worker), *members)
+
+
+def claims():
+    with bench() as on:
+        for number in (200, 2000, 20000):
+            repo = on.project(f"claims-{number}")
+            write_claims(repo, number, 1)
+            figures = median([on.ours("validate", repo) for _ in range(RUNS)])
+            print(f"validate, {number * 5:,} claims on one pool: {figures.seconds:.2f} s")
+        repo = on.project("claims")
+        write_claims(repo, 2000, 200)
+        return rows_for(on, "2,000 claim sets, 200 pools", repo, 2000 + 200 * 11)
+
+
+def bundle():
+    if not (data := os.environ.get("DATA")):
+        print("kube-prometheus is left out: set DATA to the folder of upstream bundles")
+        return []
+    with bench() as on:
+        repo = on.project("monitoring")
+        shutil.copytree(Path(data) / "bundles/kube-prometheus", repo.folder / "specs")
+        return rows_for(on, "kube-prometheus", repo, 131)
+
+
+def delaying(port, one_way):
+    """Starts a relay to that loopback port which delays every byte, and returns its own port."""
+
+    async def pump(reader, writer):
+        queue = asyncio.Queue()
+
+        async def deliver():
+            while (item := await queue.get())[1]:
+                await asyncio.sleep(item[0] - time.monotonic())
+                writer.write(item[1])
+            writer.close()
+
+        delivery = asyncio.create_task(deliver())
+        try:
+            while chunk := await reader.read(1 << 18):
+                queue.put_nowait((time.monotonic() + one_way, chunk))
+        except OSError:
+            pass
+        queue.put_nowait((0, b""))
+        await delivery
+
+    async def relay(reader, writer):
+        # TCP's own handshake.
+        await asyncio.sleep(2 * one_way)
+        upstream_reader, upstream_writer = await asyncio.open_connection("127.0.0.1", port)
+        await asyncio.gather(pump(reader, upstream_writer), pump(upstream_reader, writer))
+
+    loop = asyncio.new_event_loop()
+    server = loop.run_until_complete(asyncio.start_server(relay, "127.0.0.1", 0))
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return server.sockets[0].getsockname()[1]
+
+
+def distant():
+    with bench() as on:
+        port = urlsplit(on.cluster.client.transport.host).port
+        near, on.kubeconfig = on.kubeconfig, on.folder / "distant"
+        on.kubeconfig.write_text(
+            near.read_text().replace(f"127.0.0.1:{port}", f"127.0.0.1:{delaying(port, 0.025)}")
+        )
+        repo, title = on.project("apps"), "2,000 objects, 50 ms away"
+        on.namespaces("apps")
+        write_apps(repo, ["apps"], 500)
+        rows = rows_for(on, title, repo, 2000)
+        theirs = on.measure(tool("kubectl"), "apply", "--server-side", "-R", "-f", repo.folder / "specs")
+        return [*rows, [title, "kubectl, nothing to do", *theirs.cells(), f"{theirs.seconds / 2:.2f} ms"]]
+
+
+if __name__ == "__main__":
+    print_table("Other shapes", HEADER, [*apps(20), *apps(200), *claims(), *bundle(), *distant()])
