@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, Literal
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 
@@ -38,7 +39,7 @@ class Api:
         name = NAMES[self.forge]
         headers = {"Authorization": f"Bearer {self.token.strip()}", "User-Agent": f"reconciler/{__version__}"}
         try:
-            response = urllib3.request(
+            response = self._pool().request(
                 method,
                 self.url.rstrip("/") + path,
                 json=body,
@@ -58,6 +59,12 @@ class Api:
         if response.status in (401, 403, 404):
             raise Denied(Problem(message))
         raise failure(message, hint="redirects are not followed" * (response.status < 400))
+
+    def _pool(self) -> urllib3.PoolManager:
+        """Only a tunnel goes through a proxy, which therefore never sees the token."""
+        address, proxy = urlsplit(self.url), getproxies().get("https")
+        direct = not proxy or address.scheme != "https" or proxy_bypass(address.netloc)
+        return urllib3.PoolManager() if direct else urllib3.ProxyManager(proxy or "")
 
     def pages(self, path: str) -> Iterator[Any]:
         """Counts pages itself, since a `Link` header could name another host."""
