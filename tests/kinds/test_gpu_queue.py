@@ -32,6 +32,15 @@ def test_a_waiting_request_reserves_only_what_it_needs():
     assert granted(line, Supply(10, {"a": 4, "b": 4})) == {"held": 4, "big": 0, "late": 2, "later": 0}
 
 
+def test_a_gap_too_small_for_a_pod_is_reserved_too():
+    line = [
+        ask("held", 2, held={"c": 2}),
+        ask("pods", 6, 1, placement="Any", unit=2),
+        ask("late", 1, 2),
+    ]
+    assert granted(line, Supply(9, dict.fromkeys(NODES, 3))) == {"held": 2, "pods": 0, "late": 0}
+
+
 def test_backfill_ends_after_its_time():
     line = [ask("held", 5, held={"a": 5}), ask("big", 10, 50), ask("small", 2, 60)]
     assert granted(line, Supply(10, ROOMY), Rules(backfill_for=51))["small"] == 2

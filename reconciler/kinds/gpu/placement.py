@@ -54,12 +54,12 @@ class Room:
         )
 
 
-def place(ask: Ask, need: int, room: Room, *, whole_units: bool = True) -> Grant:
+def place(ask: Ask, need: int, room: Room) -> Grant:
     """As much of `need` as fits beside what the ask holds."""
-    spaces = {node: space for node, free in room.nodes.items() if (space := _space(ask, node, free)) > 0}
     budget = min(need, room.budget)
     if budget <= 0:
         return {}
+    spaces = _spaces(ask, room.nodes)
 
     def preference(node: str) -> tuple[bool, bool, int, str]:
         # The tightest node that takes it all leaves the large gaps to large requests.
@@ -72,12 +72,23 @@ def place(ask: Ask, need: int, room: Room, *, whole_units: bool = True) -> Grant
     extra = {}
     for node in sorted(spaces, key=preference):
         number = min(spaces[node], budget)
-        if whole_units and number < need:
+        if number < need:
             number -= (ask.held.get(node, 0) + number) % ask.unit
         if number > 0:
             extra[node] = number
             need, budget = need - number, budget - number
     return extra
+
+
+def reservation(ask: Ask, need: int, nodes: Grant) -> Grant:
+    """The free space that a waiting ask keeps from later ones."""
+    layout = place(ask, need, Room(need, nodes))
+    # Any gap that is too small for a pod may be the one that grows into the missing place.
+    return layout if total(layout) == need or ask.placement == "SameNode" else _spaces(ask, nodes)
+
+
+def _spaces(ask: Ask, nodes: Grant) -> Grant:
+    return {node: space for node, free in nodes.items() if (space := _space(ask, node, free)) > 0}
 
 
 def _space(ask: Ask, node: str, free: int) -> int:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from reconciler.core.text import count, format_duration
-from reconciler.kinds.gpu.placement import Ask, Grant, Room, added, less, place, total
+from reconciler.kinds.gpu.placement import Ask, Grant, Room, added, less, place, reservation, total
 
 
 @dataclass(frozen=True)
@@ -120,20 +120,17 @@ class _Queue:
 
     def _reserve(self, ask: Ask, need: int, room: Room) -> Verdict:
         short = need - total(place(ask, need, room))
-        why = count(short, "more device") + (
-            " on one node" * (room.budget >= need and ask.placement == "SameNode")
-        )
+        why = count(short, "more device")
+        if room.budget >= need and ask.placement == "SameNode":
+            why += " on one node"
         if self._waiting:
             why = f"its turn, behind {self._waiting[0].key}"
         elif detaching := total(self._supply.lingering):
             why += f"; {detaching} still detaching"
-        if (
-            (left := ask.since + self._rules.backfill_for - self._now) > 0
-            and self._rules.backfill_for
-            and not ask.started
-        ):
+        left = ask.since + self._rules.backfill_for - self._now
+        if self._rules.backfill_for and left > 0 and not ask.started:
             return self._wait(ask, f"{why}; later requests may pass it for {format_duration(left)}")
-        self._take(place(ask, need, Room(need, room.nodes), whole_units=False), need)
+        self._take(reservation(ask, need, room.nodes), need)
         return self._wait(ask, why)
 
     def _take(self, nodes: Grant, budget: int) -> None:
