@@ -176,6 +176,36 @@ def test_a_slice_that_still_lists_our_fresh_grants_does_not_grant_them_again(fab
     assert fabric.grants() == {"a": 4, "b": 4}
 
 
+def test_a_slice_that_lags_behind_a_release_does_not_let_a_latecomer_pass(fabric):
+    fabric.pool_fields = {"productName": fabric.model}
+    holder, train, late = fabric.ask("holder", 5), fabric.ask("train", 10), fabric.ask("z-late", 2)
+    fabric.publish(10, 1)
+    fabric.sync(holder)
+    fabric.settle()
+    fabric.publish(5, 2)
+    fabric.sync(holder, train, late)
+    fabric.sync(train, late)
+    fabric.settle()
+    for _ in range(2):
+        fabric.sync(train, late)
+        assert fabric.grants() == {}
+    fabric.publish(10, 3)
+    fabric.sync(train, late)
+    assert fabric.grants() == {"train": 10}
+
+
+def test_a_request_keeps_its_reservation_while_its_node_detaches(fabric, cluster):
+    train, late = fabric.ask("train", 10, targetNode="node-1"), fabric.ask("z-late", 2)
+    fabric.sync(fabric.ask("holder", 5, targetNode="node-1"))
+    request = cluster.patch(fabric.requests()[0], {"metadata": {"finalizers": ["example.com/detach"]}})
+    for _ in range(2):
+        fabric.sync(train, late)
+    assert fabric.grants() == {"holder": 5}
+    cluster.patch(request, {"metadata": {"finalizers": None}})
+    fabric.sync(train, late)
+    assert fabric.grants() == {"train": 10}
+
+
 def test_unreadable_capacity_changes_nothing(fabric, repo, proxy):
     fabric.pool_fields = {"productName": fabric.model}
     fabric.publish(8, 1)

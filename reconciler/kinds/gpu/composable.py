@@ -61,7 +61,7 @@ def take_stock(setting: Setting, facts: Mapping[Query, list[Manifest]]) -> Stock
                 POOL not in labels_of(request) and (not nodes or bool(nodes & names))
             )
         # Upstream's webhook refuses a second request for a node and model, even beside a terminating one.
-        stock.barred |= nodes
+        (stock.closing if is_terminating(request) else stock.barred).update(nodes)
     devices = [
         device
         for device in facts[RESOURCES]
@@ -93,6 +93,8 @@ def take_stock(setting: Setting, facts: Mapping[Query, list[Manifest]]) -> Stock
     free = [device for name, device in listing.devices.items() if not device.node and name not in claimed]
     stock.ledger = _ledger(free, attached_at, setting)
     stock.capacity = stock.ledger["capacity"]
+    fuller, stock.returning_until = stock.ledger.get("fuller", (stock.capacity, 0.0))
+    stock.returning = fuller - stock.capacity
     stock.in_transit = max(0, stock.occupied.total() - len(attached_at))
     return stock
 
@@ -113,4 +115,19 @@ def _ledger(free: list[Device], attached_at: list[float], setting: Setting) -> d
     if generations and generations == before.get("generations"):
         dropped = min(dropped, before["dropped"])
     capacity = min(len(free) + len(attached_at), max(len(free) + dropped, before.get("capacity", 0)))
-    return {"generations": generations, "dropped": dropped, "capacity": capacity}
+    ledger = {"generations": generations, "dropped": dropped, "capacity": capacity}
+    return ledger | _fuller(capacity, before, setting.now)
+
+
+def _fuller(capacity: int, before: Mapping[str, Any], now: float) -> dict[str, Any]:
+    """The capacity before it fell, and until when that counts as the pool's size.
+
+    A device on its way to or from a node is in no count for a while. A request that waits for the whole
+    pool would look oversized just then, and lose its reservation.
+    """
+    size, until = before.get("fuller", (0, 0.0))
+    if until <= now:
+        size = 0
+    if capacity < before.get("capacity", 0):
+        size, until = max(size, before["capacity"]), now + _SURELY_SCANNED
+    return {"fuller": [size, until]} if size > capacity else {}

@@ -23,6 +23,10 @@ class Supply:
     """Released, but not detached yet."""
     seen: Grant | None = None
     """Where a declared capacity's devices appear to be. Those nodes are tried first."""
+    closing: frozenset[str] = frozenset()
+    """Nodes among `limits` that can take nothing until a detachment has ended."""
+    returning: int = 0
+    """Devices that `capacity` has just lost, and that are worth waiting for."""
 
 
 class Rules(NamedTuple):
@@ -47,12 +51,13 @@ def decide(asks: Iterable[Ask], supply: Supply, rules: Rules, now: float) -> dic
 class _Queue:
     def __init__(self, line: Sequence[Ask], supply: Supply, rules: Rules, now: float) -> None:
         self._supply, self._rules, self._now = supply, rules, now
-        self._whole = Room(supply.capacity, supply.limits)
+        self._whole = Room(supply.capacity + supply.returning, supply.limits)
         taken = dict(supply.lingering)
         for ask in line:
             for node, number in ask.held.items():
                 taken[node] = taken.get(node, 0) + number
-        self._free = self._whole.less(taken)
+        usable = {node: most for node, most in supply.limits.items() if node not in supply.closing}
+        self._free = Room(supply.capacity, usable).less(taken)
         self._seen = less(supply.seen or {}, taken)
         self._half_met = [ask for ask in line if ask.started and total(ask.held) < self._goal(ask)]
         self._waiting: list[Ask] = []

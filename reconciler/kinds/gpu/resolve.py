@@ -114,6 +114,8 @@ class PoolPass:
         grants = {key: verdict.grant for key, verdict in verdicts.items()}
         self._serving().update((node, pool.name) for grant in grants.values() for node in grant)
         self._remember(holdings, verdicts, stock)
+        if stock.returning:
+            self._into.wake_at.append(stock.returning_until)
         self._render(grants, holdings)
         self._account_for_releases(grants, holdings, existing)
         self._tell(Standing(pool.name, supply, holdings, verdicts, stock), records)
@@ -129,7 +131,7 @@ class PoolPass:
 
     def _supply(self, stock: Stock, holdings: Holdings, nodes: list[Manifest]) -> Supply:
         body, serving = self._pool.body, self._serving()
-        most = body.max_per_node or max(stock.capacity, 1)
+        most = body.max_per_node or max(stock.capacity + stock.returning, 1)
         counted = stock.present if body.capacity is None else None
         limits = {
             name: min(most, counted.get(name, 0)) if counted else most
@@ -138,7 +140,8 @@ class PoolPass:
             and serving.get(name, self._pool.name) == self._pool.name
             and not (dig(node, "spec", "unschedulable") or is_terminating(node))
         }
-        return Supply(stock.capacity, limits, lingering(holdings, stock), stock.present)
+        detaching, closing = lingering(holdings, stock), frozenset(stock.closing)
+        return Supply(stock.capacity, limits, detaching, stock.present, closing, stock.returning)
 
     def _part_of(self, key: str, node: str) -> Part:
         """Of the object that carries that grant."""

@@ -34,7 +34,9 @@ class Stock:
     present: Grant | None = None
     """Devices by node, where they are bound to nodes."""
     barred: set[str] = field(default_factory=set)
-    """Nodes that can take no more for now."""
+    """Nodes that someone else's request has taken."""
+    closing: set[str] = field(default_factory=set)
+    """Nodes whose request is being deleted."""
     carriers: dict[tuple[str, str], Carrier] = field(default_factory=dict)
     """By composition and node, as are `occupied` and `working`. In those it is "" where `pooled`."""
     occupied: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -43,6 +45,9 @@ class Stock:
     """By node."""
     in_transit: int = 0
     """Devices that the capacity may lack because they are on their way from the fabric."""
+    returning: int = 0
+    """Devices that the capacity lacks, probably because the slices lag behind."""
+    returning_until: float = 0.0
     ledger: dict[str, Any] = field(default_factory=dict)
     """To remember until the next pass."""
 
