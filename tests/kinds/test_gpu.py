@@ -145,6 +145,23 @@ def test_grants_survive_lost_state(fabric, repo, cluster):
     assert (fabric.grants(), fabric.sizes()) == ({"z": 8}, {"node-2": 8})
 
 
+def test_orphaned_grants_are_taken_back_and_not_granted_again(fabric, repo):
+    fabric.sync(fabric.ask("z", 8, targetNode="node-2"))
+    repo.run("destroy", "--orphan", "--confirm", repo.name)
+    fabric.sync(fabric.ask("z", 8), fabric.ask("a", 8, priority=5))
+    assert (fabric.grants(), fabric.sizes()) == ({"z": 8}, {"node-2": 8})
+
+
+def test_objects_without_a_spec_are_passed_over(fabric, repo, cluster):
+    kinds = ("ComposabilityRequest", "ComposableResource")
+    for kind in kinds:
+        cluster.create(manifest(COHDI, kind, repo.name))
+    result = fabric.sync(fabric.ask("a", 2), code=None)
+    for kind in kinds:
+        cluster.delete(kind, repo.name)
+    assert (result.code, fabric.grants()) == (0, {"a": 2})
+
+
 def test_a_second_project_is_told_who_owns_the_pool(fabric, repo, tmp_path):
     fabric.sync(fabric.ask("a", 2))
     other = Repo(tmp_path / "other", f"{repo.name}-2", repo.kubeconfig, stateNamespace="default")

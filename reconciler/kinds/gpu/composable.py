@@ -45,8 +45,8 @@ def take_stock(setting: Setting, facts: Mapping[Query, list[Manifest]]) -> Stock
     names = {node["metadata"]["name"] for node in setting.nodes}
     ours, strangers, held_by_others = {}, set(), 0
     for request in facts[REQUESTS]:
-        wanted = request["spec"]["resource"]
-        if (wanted["type"], wanted["model"]) != ("gpu", pool.model):
+        wanted = dig(request, "spec", "resource", default={})
+        if (wanted.get("type"), wanted.get("model")) != ("gpu", pool.model):
             continue
         nodes = _nodes_of(request)
         if setting.owns(request) and wanted.get("target_node"):
@@ -57,17 +57,17 @@ def take_stock(setting: Setting, facts: Mapping[Query, list[Manifest]]) -> Stock
                 continue
         else:
             strangers.add(request["metadata"]["name"])
-            held_by_others += wanted["size"] * (
-                POOL not in labels_of(request) and (not nodes or bool(nodes & names))
-            )
+            of_another_pool = labels_of(request).get(POOL) not in (None, pool_label(setting.pool))
+            if not of_another_pool and (not nodes or nodes & names):
+                held_by_others += wanted["size"]
         # Upstream's webhook refuses a second request for a node and model, even beside a terminating one.
         (stock.closing if is_terminating(request) else stock.barred).update(nodes)
     devices = [
         device
         for device in facts[RESOURCES]
-        if (owner := labels_of(device).get(_REQUEST_OF)) not in strangers
-        and owner == request_name(pool, device["spec"]["target_node"])
-        and (device["spec"]["target_node"] in names or device["spec"]["target_node"] in ours)
+        if ((node := dig(device, "spec", "target_node")) in names or node in ours)
+        and (owner := labels_of(device).get(_REQUEST_OF)) not in strangers
+        and owner == request_name(pool, node)
     ]
     stock.occupied |= Counter(("", device["spec"]["target_node"]) for device in devices)
     attached_at = []

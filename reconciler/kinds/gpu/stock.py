@@ -79,12 +79,12 @@ class Setting:
     now: float
 
     def owns(self, carrier: Manifest) -> bool:
-        """A pool that was renamed leaves its label behind."""
-        labels = labels_of(carrier)
-        return labels.get(marks.PART_OF) in self.applysets and labels.get(POOL, "") not in {
-            "",
-            *self.other_pools,
-        }
+        project, pool = labels_of(carrier).get(marks.PART_OF), labels_of(carrier).get(POOL)
+        if project is None:
+            # It was orphaned, and its devices are in use all the same.
+            return pool == pool_label(self.pool)
+        # A pool that was renamed leaves its label behind.
+        return project in self.applysets and bool(pool) and pool not in self.other_pools
 
 
 def pool_label(pool: Spec[GPUPool]) -> str:
