@@ -131,6 +131,13 @@ def test_ten_are_asked_of_a_pool_of_five_that_then_grows(fabric, policy, first):
     assert fabric.grants() == {"train": 10}
 
 
+def test_a_long_line_is_summed_up(fabric, repo):
+    said = notes(fabric.sync(fabric.ask("a", 10), *(fabric.ask(f"w{n}", 1) for n in range(5))))
+    assert said["w0"].endswith(f"{repo.name}/w3 and 1 more")
+    assert said["w1"].endswith(f"{repo.name}/w4")
+    assert "delays" not in said["w4"]
+
+
 def test_growing_queues_only_the_extra(fabric):
     fabric.sync(fabric.ask("a", 3), fabric.ask("b", 4))
     fabric.sync(fabric.ask("a", 3), fabric.ask("b", 4), fabric.ask("w", 5))

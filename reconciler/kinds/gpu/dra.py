@@ -28,10 +28,8 @@ def template_inputs(composition: Spec[GPUComposition], pool: Spec[GPUPool]) -> M
     """A template cannot be edited, so its name holds a hash of all that is in it."""
     request: Manifest = {"deviceClassName": pool.body.device_class_name, "count": composition.body.unit}
     if pool.body.product_name:
-        attributes, name = (
-            "device.attributes[device.driver]",
-            json.dumps(pool.body.product_name, ensure_ascii=False),
-        )
+        attributes = "device.attributes[device.driver]"
+        name = json.dumps(pool.body.product_name, ensure_ascii=False)
         expression = f'"productName" in {attributes} && {attributes}.productName == {name}'
         request["selectors"] = [{"cel": {"expression": expression}}]
     claim = {

@@ -11,7 +11,7 @@ from reconciler.kinds.base import Rendering, Spec
 from reconciler.kinds.gpu import composable, dra
 from reconciler.kinds.gpu.holdings import Holdings
 from reconciler.kinds.gpu.model import GPUComposition, GPUPool, Workload
-from reconciler.kinds.gpu.placement import Grant, total
+from reconciler.kinds.gpu.placement import Grant, less, total
 from reconciler.kinds.gpu.stock import COMPOSITION, POOL, grants_annotation, pool_label
 from reconciler.spec.container import MAIN
 
@@ -24,23 +24,28 @@ def workload_part(node: str) -> str:
     return f"node/{node}"
 
 
-def requests(pool: Spec[GPUPool], grants: Mapping[str, Grant], holdings: Holdings) -> Iterator[Rendering]:
+def requests(
+    pool: Spec[GPUPool], grants: Mapping[str, Grant], holdings: Holdings, causes: Mapping[str, str]
+) -> Iterator[Rendering]:
     by_node: dict[str, dict[str, int]] = defaultdict(dict)
     for key, grant in sorted(grants.items()):
         for node, number in grant.items():
             by_node[node][key] = number
     for node, shares in sorted(by_node.items()):
         inputs = composable.request_inputs(pool, node, shares, keep=not holdings.kept.isdisjoint(shares))
-        yield Rendering(pool, inputs, request_part(pool, node), moves_on(node, grants, holdings))
+        yield Rendering(pool, inputs, request_part(pool, node), causes.get(node, ""))
 
 
-def moves_on(node: str, grants: Mapping[str, Grant], holdings: Holdings) -> str:
-    steps = {
-        key: grants.get(key, {}).get(node, 0) - before.get(node, 0) for key, before in holdings.before.items()
-    }
-    return some(
-        f"{key} {'is granted' if step > 0 else 'releases'} {abs(step)}" for key, step in steps.items() if step
-    )
+def moves(grants: Mapping[str, Grant], holdings: Holdings) -> dict[str, str]:
+    """By node, who gains and who gives up devices there."""
+    steps = defaultdict(list)
+    for key, before in holdings.before.items():
+        after = grants.get(key, {})
+        for node, number in less(after, before).items():
+            steps[node].append(f"{key} is granted {number}")
+        for node, number in less(before, after).items():
+            steps[node].append(f"{key} releases {number}")
+    return {node: some(words) for node, words in steps.items()}
 
 
 def claim_template(composition: Spec[GPUComposition], pool: Spec[GPUPool]) -> Rendering:

@@ -62,9 +62,8 @@ class PoolPass:
         self._render_templates()
         facts = {query: shared.facts[query] for query in queries(pool.body)}
         known = {query: fact for query, fact in facts.items() if not isinstance(fact, Unknown)}
-        stock = next((fact for fact in facts.values() if isinstance(fact, Unknown)), None) or self._stock(
-            known
-        )
+        unknown = next((fact for fact in facts.values() if isinstance(fact, Unknown)), None)
+        stock = unknown or self._stock(known)
         if isinstance(stock, Unknown):
             self._hold(Hold("the pool's devices could not be read"))
             self._into.hold_rest(pool, "the pool's devices", stock)
@@ -116,8 +115,9 @@ class PoolPass:
         self._remember(holdings, verdicts, stock)
         if stock.returning:
             self._into.wake_at.append(stock.returning_until)
-        self._render(grants, holdings)
-        self._account_for_releases(grants, holdings, existing)
+        moves = renderings.moves(grants, holdings)
+        self._render(grants, holdings, moves)
+        self._account_for_releases(grants, holdings, moves, existing)
         self._tell(Standing(pool.name, supply, holdings, verdicts, stock), records)
 
     def _serving(self) -> dict[str, str]:
@@ -188,15 +188,17 @@ class PoolPass:
             "ledger": stock.ledger,
         }
 
-    def _render(self, grants: Mapping[str, Grant], holdings: Holdings) -> None:
+    def _render(self, grants: Mapping[str, Grant], holdings: Holdings, moves: Mapping[str, str]) -> None:
         if not self._is_dra:
-            self._into.renderings += renderings.requests(self._pool, grants, holdings)
+            self._into.renderings += renderings.requests(self._pool, grants, holdings, moves)
         for key, member in self._members.items():
             self._into.renderings += renderings.workloads(
                 member, self._pool, grants[key], holdings.before[key]
             )
 
-    def _account_for_releases(self, grants: Mapping[str, Grant], holdings: Holdings, nodes: set[str]) -> None:
+    def _account_for_releases(
+        self, grants: Mapping[str, Grant], holdings: Holdings, moves: Mapping[str, str], nodes: set[str]
+    ) -> None:
         into = self._into
         in_use = {self._part_of(key, node) for key, grant in grants.items() for node in grant}
         for key, before in holdings.before.items():
@@ -211,7 +213,7 @@ class PoolPass:
                     (into.releases if part in in_use else into.surrenders).append(
                         f"{key} releases {number} on {node}"
                     )
-                    into.removals[part] = Removal(renderings.moves_on(node, grants, holdings) + f" on {node}")
+                    into.removals[part] = Removal(f"{moves[node]} on {node}")
 
     def _tell(self, standing: Standing, records: Mapping[str, Record]) -> None:
         pool, into, holdings = self._pool, self._into, standing.holdings
@@ -223,7 +225,6 @@ class PoolPass:
             into.warnings.append(pool.remark(f"{short}, so it grants no more"))
         for key, why in holdings.withheld.items():
             into.warnings.append(pool.remark(f"{key} keeps devices that git no longer asks for, as {why}"))
-        waiting = standing.waiting
         for key, before in holdings.before.items():
             if key not in self._members:
                 if key in holdings.given_up:
@@ -234,14 +235,17 @@ class PoolPass:
             verdict, ask = standing.verdicts[key], holdings.asks[key]
             is_news = verdict.grant != before or ask.size != dig(records, key, "size")
             if is_news or verdict.waits_for:
-                behind = (
-                    waiting[verdict.place or 0 :]
-                    if verdict.place or total(verdict.grant) > total(before)
-                    else []
-                )
-                delays = f"; delays {some(behind)}" if behind else ""
+                is_in_the_way = verdict.place or total(verdict.grant) > total(before)
+                delays = _delays(standing.waiting, verdict.place or 0) if is_in_the_way else ""
                 into.notes.append(
                     Note(self._members[key].key, progress(ask, verdict, " now" * is_news) + delays)
                 )
             if verdict.place and (ends := ask.since + pool.body.backfill_for) > self._shared.now:
                 into.wake_at.append(ends)
+
+
+def _delays(waiting: Sequence[str], place: int) -> str:
+    """Names the next few only: going through the whole line for each in it would be quadratic."""
+    following = waiting[place : place + 3]
+    rest = len(waiting) - place - len(following)
+    return f"; delays {some(following)}" + f" and {rest:,} more" * bool(rest) if following else ""

@@ -42,11 +42,9 @@ class Standing:
             for node, number in self.verdicts[ask.key].grant.items():
                 for place in ((holder, node), (holder, "")):
                     share = min(number, left[place])
-                    shares[ask.key], left[place], number = (
-                        shares[ask.key] + share,
-                        left[place] - share,
-                        number - share,
-                    )
+                    shares[ask.key] += share
+                    left[place] -= share
+                    number -= share
         return shares
 
     def phase(self, key: str) -> str:
@@ -84,11 +82,8 @@ def describe_pool(sight: Sight) -> View:
     standing: Standing | None = sight.finding
     if standing is None:
         return View(Health(Status.UNKNOWN, "its queue cannot be worked out"))
-    capacity, granted, detaching = (
-        standing.supply.capacity,
-        standing.granted,
-        total(standing.supply.lingering),
-    )
+    capacity, granted = standing.supply.capacity, standing.granted
+    detaching = total(standing.supply.lingering)
     free = max(0, capacity - granted - detaching)
     marks = [
         round(_BAR * number / max(1, granted + detaching + free)) for number in (granted, granted + detaching)
