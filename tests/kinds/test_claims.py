@@ -196,6 +196,21 @@ def test_a_bad_live_claim_is_a_warning(repo, cluster, namespace, workers, live_p
     assert all(each in warnings for each in ("evil", "unlabelled", "more-2", "allowedTypes", "maxTypes"))
 
 
+def test_a_worker_that_outlives_its_claim_counts_against_max_types(
+    repo, cluster, namespace, workers, live_pool, claim
+):
+    repo.put(live_pool(maxTypes=1, releaseAfter="1h"))
+    claim("first", "a")
+    repo.sync()
+    cluster.delete("ConfigMap", "first", namespace)
+    claim("second", "b")
+    assert "maxTypes" in repo.sync().json["warnings"][0]
+    assert list(workers()) == ["compute-a"]
+    repo.put(live_pool(maxTypes=1))
+    repo.sync()
+    assert list(workers()) == ["compute-b"]
+
+
 def test_a_live_claim_takes_no_object_from_anyone(repo, cluster, namespace, workers, live_pool, claim):
     theirs = cluster.create(deployment("compute-theirs", namespace))
     repo.put(live_pool(), deployment("compute-ours"))

@@ -1,7 +1,7 @@
 """Who claims what of a pool, in git and in the cluster."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -73,8 +73,13 @@ def live_queries(pool: WorkerPool) -> Iterator[tuple[Query, str]]:
 
 
 def gather(
-    pool: Spec[WorkerPool], members: Iterable[Spec[ClaimSet]], facts: Facts, running: frozenset[str]
+    pool: Spec[WorkerPool],
+    members: Iterable[Spec[ClaimSet]],
+    facts: Facts,
+    running: frozenset[str],
+    staying: Iterable[str],
 ) -> Claims:
+    """`staying` are those of the `running` workers that outlive this pass even without a claim."""
     claims = Claims()
     for member in members:
         for claim in member.body.claims:
@@ -86,16 +91,16 @@ def gather(
             continue
         for item in fact:
             if not is_terminating(item):
-                found[ObjectRef.of(item), labels_of(item).get(label, "")] = item["metadata"][
-                    "creationTimestamp"
-                ]
-    refused = defaultdict(list)
+                claimed = labels_of(item).get(label, "")
+                found[ObjectRef.of(item), claimed] = item["metadata"]["creationTimestamp"]
+    refused, workers = defaultdict(list), {*claims.by_type, *staying}
     # Under maxTypes, a running worker keeps its place, and then the oldest claim comes first.
     for ref, claimed in sorted(found, key=lambda claim: (claim[1] not in running, found[claim], claim)):
-        if why := _objection(pool.body, claimed, claims):
+        if why := _objection(pool.body, claimed, claims.by_type if claimed in running else workers):
             refused[why].append(ref)
         else:
             claims.by_type[claimed].append(Claimant(str(ref), live=True))
+            workers.add(claimed)
     claims.warnings = [
         pool.remark(f"{count(len(refs), 'live claim')} ignored, as {why}: {some(refs)}")
         for why, refs in refused.items()
@@ -103,11 +108,11 @@ def gather(
     return claims
 
 
-def _objection(pool: WorkerPool, claimed: str, claims: Claims) -> str | None:
+def _objection(pool: WorkerPool, claimed: str, workers: Collection[str]) -> str | None:
     if not claimed:
         return "the label in groupBy is missing or empty"
     if not pool.allows(claimed):
         return "the type is not in allowedTypes"
-    if pool.max_types and claimed not in claims.by_type and len(claims.by_type) >= pool.max_types:
+    if pool.max_types and claimed not in workers and len(workers) >= pool.max_types:
         return f"the pool has its maxTypes of {pool.max_types}"
     return None

@@ -40,7 +40,8 @@ def resolve_pool(
 ) -> None:
     running = remembered.parts_of(pool) - {""}
     before: Mapping[str, Record] = remembered.data.get(pool.key, {})
-    claims = gather(pool, members, facts, running)
+    staying = (name for name in running if _time_left(pool, before.get(name), now) > 0)
+    claims = gather(pool, members, facts, running, staying)
     into.warnings += claims.warnings
     records: dict[str, Record] = {}
     groups: dict[str, Group] = {}
@@ -53,15 +54,13 @@ def resolve_pool(
     for name in sorted(running - groups.keys()):
         record = before.get(name) or Record(by="", replicas=pool.body.replicas.min, liveOnly=False, spec="")
         if claims.unreadable:
-            records[name], groups[name] = (
-                record,
-                Group((), record["replicas"], "held: its claims are unknown"),
-            )
+            records[name] = record
+            groups[name] = Group((), record["replicas"], "held: its claims are unknown")
             continue
         records[name] = record = record.copy()
-        left = record.setdefault("releasedAt", now) + pool.body.release_after - now
+        record.setdefault("releasedAt", now)
         released = f"last claim released by {record['by']}" if record["by"] else "it has no claim"
-        if pool.body.release_after and left > 0:
+        if (left := _time_left(pool, record, now)) > 0:
             groups[name] = Group((), record["replicas"], f"{released}; it goes in {format_duration(left)}")
             inputs = worker_inputs(pool, name, record["replicas"])
             into.renderings.append(Rendering(pool, inputs, name, yields=record["liveOnly"]))
@@ -77,6 +76,12 @@ def resolve_pool(
         into.remember[pool.key] = records
     into.findings[pool.key] = groups
     _list_addresses(pool, members, groups, running, into)
+
+
+def _time_left(pool: Spec[WorkerPool], record: Record | None, now: float) -> float:
+    """Of a worker, if it has no claim."""
+    released_at = record.get("releasedAt", now) if record else now
+    return pool.body.release_after and released_at + pool.body.release_after - now
 
 
 def _record(pool: Spec[WorkerPool], claimants: Sequence[Claimant], floor: Record | None) -> Record:
