@@ -24,10 +24,10 @@ def ending_of(live: Manifest) -> Ending | None:
         verdict, times = status.get("phase"), [status.get("finishedAt")]
     else:
         containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
-        verdict, times = (
-            status.get("phase"),
-            [dig(each, "state", "terminated", "finishedAt") for each in containers],
-        )
+        verdict = status.get("phase")
+        times = [dig(each, "state", "terminated", "finishedAt") for each in containers]
+        # A pod lost with its node has the times of its init containers only, which may be days old.
+        times = times if all(times) else []
     if verdict not in ("Complete", "Succeeded", "Failed", "Error"):
         return None
     try:

@@ -121,6 +121,17 @@ def test_on_success_leaves_failures(yard):
     assert yard.left() == ["bad"]
 
 
+def test_a_pod_lost_with_its_node_is_not_as_old_as_its_init_container(yard, cluster):
+    pod = yard.pod("lost", "Running")
+    ended = {"terminated": {"exitCode": 0, "finishedAt": ago(86400)}}
+    init = pod["status"]["containerStatuses"][0] | {"name": "init", "state": ended}
+    cluster.patch(pod, {"status": {"phase": "Failed", "initContainerStatuses": [init]}}, subresource="status")
+    yard.gc()
+    assert yard.left() == ["lost"]
+    yard.gc(after="0s")
+    assert yard.left() == []
+
+
 def test_keep_last_keeps_the_newest_of_each_group_across_pages_and_phases(yard):
     for number in range(24):
         phase = "Failed" if number == 1 else "Succeeded"
