@@ -30,6 +30,8 @@ from reconciler.plan.garbage import (
 # The server deletes a page one by one, within its limit of 60 s for a request.
 _PAGE_SIZE = 500
 _FEW_WORKFLOWS = 4
+# About as many listed objects as cost what one request does.
+_LISTED_PER_GET = 50
 _RESUME = "the next run goes on from here"
 
 
@@ -55,6 +57,8 @@ class Sweeper:
         self._tally, self._sweep, self._spared = tally, tally.sweep, spared
         self._no_collections = False
         self._expired = False
+        self._workflows_in: dict[str, int] = {}
+        """By namespace, how many the last list had."""
 
     def run(self, resource: Resource) -> None:
         self._resource, tally, throttle = resource, self._tally, self._client.throttle
@@ -187,9 +191,8 @@ class Sweeper:
             tally.errors[tally.problem(problem.message, problem.hint or _RESUME)] = None
         elif len(tally.warnings) < 10:
             # One object that an admission rule defends must not keep all behind it for ever.
-            tally.warnings[tally.problem(f"{done.job.deletion.victims[0].name} stays: {problem.message}")] = (
-                None
-            )
+            name = done.job.deletion.victims[0].name
+            tally.warnings[tally.problem(f"{name} stays: {problem.message}")] = None
 
     def _delete(self, job: _Job) -> _Done:
         deletion, client = job.deletion, self._client
@@ -212,7 +215,7 @@ class Sweeper:
 
     def _workflows(self, namespace: str, pods: list[Manifest]) -> Workflows:
         names = workflows_to_read(self._sweep, pods)
-        found = _read_workflows(self._client, self._discovery, namespace, names) if names else {}
+        found = self._read_workflows(namespace, names) if names else {}
         if isinstance(found, Unknown):
             tally = self._tally
             problem = tally.problem(f"pods stay whose Workflow cannot be read: {found.why}")
@@ -220,24 +223,30 @@ class Sweeper:
             return dict.fromkeys(names, found)
         return found
 
+    def _read_workflows(self, namespace: str, names: set[str]) -> Workflows | Unknown:
+        resource = self._discovery.find("argoproj.io/v1alpha1", "Workflow")
+        if isinstance(resource, Unknown):
+            return resource
+        found: dict[str, Workflow | None] = dict.fromkeys(names)
+        try:
+            for item in self._among(resource, namespace, names):
+                if item and item["metadata"]["name"] in names:
+                    found[item["metadata"]["name"]] = Workflow(item["metadata"]["uid"], ending_of(item))
+        except ApiError as error:
+            return unknown(error)
+        return found
+
+    def _among(self, resource: Resource, namespace: str, names: set[str]) -> Iterator[Manifest | None]:
+        """At least the named ones. To list them all for every page of pods would be quadratic."""
+        client = self._client
+        if len(names) <= max(_FEW_WORKFLOWS, self._workflows_in.get(namespace, 0) // _LISTED_PER_GET):
+            yield from (client.get(resource, namespace, name) for name in sorted(names))
+            return
+        self._workflows_in[namespace] = 0
+        for page in client.pages(resource, namespace, size=_PAGE_SIZE):
+            self._workflows_in[namespace] += len(page.items)
+            yield from page.items
+
 
 def _singly(job: _Job) -> Iterator[_Job]:
     return (job._replace(deletion=Deletion([victim])) for victim in job.deletion.victims)
-
-
-def _read_workflows(
-    client: Client, discovery: Discovery, namespace: str, names: set[str]
-) -> Workflows | Unknown:
-    resource = discovery.find("argoproj.io/v1alpha1", "Workflow")
-    if isinstance(resource, Unknown):
-        return resource
-    found: dict[str, Workflow | None] = dict.fromkeys(names)
-    try:
-        few = (client.get(resource, namespace, name) for name in sorted(names))
-        listed = (item for page in client.pages(resource, namespace, size=_PAGE_SIZE) for item in page.items)
-        for item in few if len(names) <= _FEW_WORKFLOWS else listed:
-            if item and item["metadata"]["name"] in names:
-                found[item["metadata"]["name"]] = Workflow(item["metadata"]["uid"], ending_of(item))
-    except ApiError as error:
-        return unknown(error)
-    return found

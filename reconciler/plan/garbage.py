@@ -11,7 +11,7 @@ from reconciler.core.completion import WORKFLOW, Ending, ending_of
 from reconciler.core.facts import Unknown
 from reconciler.core.objects import Manifest, ObjectRef, dig, is_terminating, labels_of, parse_time
 from reconciler.core.selectors import EVERYTHING, Requirement, Selector
-from reconciler.core.sweep import Sweep
+from reconciler.core.sweep import Method, Sweep
 from reconciler.plan.desired import is_kept
 from reconciler.plan.ownership import our_fields
 
@@ -39,6 +39,13 @@ class Verdict(Enum):
     """Its name may be reused, or its ending undone, so only a delete with preconditions is safe."""
 
 
+_BATCHABLE: Mapping[Method, Collection[Verdict]] = {
+    "individual": (),
+    "auto": (Verdict.DUE,),
+    "collection": (Verdict.DUE, Verdict.DUE_ALONE),
+}
+
+
 class Victim(NamedTuple):
     name: str
     uid: str
@@ -59,10 +66,8 @@ def lanes(sweep: Sweep) -> list[str]:
     """Field selectors that keep running pods out of a page, and so out of a collection's deletion."""
     if (sweep.api_version, sweep.kind) != ("v1", "Pod") or sweep.strategy == "OnAge":
         return [""]
-    return [
-        f"status.phase={phase}"
-        for phase in ("Succeeded", "Failed")[: 1 if sweep.strategy == "OnSuccess" else 2]
-    ]
+    phases = ["Succeeded"] if sweep.strategy == "OnSuccess" else ["Succeeded", "Failed"]
+    return [f"status.phase={phase}" for phase in phases]
 
 
 def workflows_to_read(sweep: Sweep, items: Iterable[Manifest]) -> set[str]:
@@ -161,9 +166,7 @@ def _may_come_back(item: Manifest, workflows: Workflows) -> bool:
 
 def deletions(sweep: Sweep, judged: Sequence[tuple[Manifest, Verdict]]) -> Iterator[Deletion]:
     """`judged` is a page from its start, in the server's order."""
-    batchable = (Verdict.DUE, Verdict.DUE_ALONE)[
-        : {"individual": 0, "auto": 1, "collection": 2}[sweep.method]
-    ]
+    batchable = _BATCHABLE[sweep.method]
     others = [item for item, verdict in judged if verdict not in batchable]
     together: list[Deletion] = []
     if len(others) <= (_MOST_NAMES if sweep.method == "collection" else 0):

@@ -261,6 +261,14 @@ def test_failed_pods_of_a_workflow_that_exists_go_alone(_argo, yard):
     assert (yard.left(), yard.deletes()) == (["w-04"], (1, 2))
 
 
+def test_many_workflows_are_not_listed_again_for_every_page(_argo, yard, monkeypatch):
+    monkeypatch.setattr(sweeper, "_LISTED_PER_GET", 2)
+    for number in range(15):
+        yard.flow(f"w{number:02}", "Succeeded", "Succeeded", "Succeeded")
+    assert yard.gc(strategy="OnWorkflowCompletion")["deleted"] == 30
+    assert sum("/workflows?" in request.path for request in yard.proxy.seen) == 2
+
+
 def test_a_retried_workflow_keeps_its_later_pages(_argo, yard, cluster):
     workflow = yard.flow("w", "Failed", *["Succeeded"] * 25)
 
