@@ -46,7 +46,10 @@ class Counter:
         if book is None:
             log.error("the stored allocation count is damaged; it starts again from the live servers")
         self._ledger = book or Ledger()
-        self._ledger.track(fleets)
+        for fleet in self._ledger.track(fleets):
+            namespace, _, name = fleet.partition("/")
+            page = client.list(_SERVERS, namespace, Selector.parse({ledger.FLEET_LABEL: name}))
+            self._ledger.join(fleet, page.items, page.resource_version, client.transport.now())
         self._changes, self._flushed = 1, 0
 
     def start(self) -> "Counter":

@@ -117,6 +117,20 @@ def test_once_the_history_has_expired_the_live_servers_are_caught_up_with(
     assert totals(runner, namespace)["arena"] == 5
 
 
+def test_a_new_fleet_costs_its_neighbours_none_of_their_history(origin, start, cluster, namespace):
+    origin.push(fleet("arena"))
+    assert start().ready().stop() == 0
+    ended, early = (game_server(cluster, namespace, name, f"{name}-0") for name in ("arena", "duel"))
+    for server in (ended, ended, early):
+        allocate(cluster, server)
+    cluster.delete("GameServer", "arena-0", namespace)
+    origin.push(fleet("arena"), fleet("duel"), fleet("raid"))
+    runner = start().ready()
+    # Events come in order, so all before this one have been heard once it is counted.
+    allocate(cluster, game_server(cluster, namespace, "raid", "raid-0"))
+    eventually(lambda: totals(runner, namespace) == {"arena": 2, "duel": 1, "raid": 1})
+
+
 def test_every_replica_answers_agones_in_its_format(origin, start, cluster, namespace):
     origin.push(fleet("arena", leadTime="60s", max=30))
     runners = [start().ready(), start().ready()]

@@ -11,7 +11,15 @@ import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 
-from reconciler.core.objects import Manifest, annotations_of, dig, digest, labels_of, parse_time
+from reconciler.core.objects import (
+    Manifest,
+    annotations_of,
+    dig,
+    digest,
+    labels_of,
+    parse_time,
+    version_number,
+)
 from reconciler.core.problems import failure
 from reconciler.kinds.gamefleet.scaling import SHORTEST_WINDOW, Policy
 
@@ -31,6 +39,8 @@ class Count:
     """Allocations by the second at which their bucket starts."""
     policy: Policy | None = None
     """Stored so that every replica scales by the leader's revision."""
+    listed_at: int = 0
+    """Of a fleet that joined a watched namespace: the version up to which its servers are counted."""
 
     @property
     def window(self) -> float:
@@ -61,17 +71,22 @@ class Ledger:
     as_of: float = 0.0
     """When it was stored."""
 
-    def track(self, policies: Mapping[str, Policy | None]) -> None:
-        """From now on these are the fleets. A namespace with a new one must be listed again."""
-        stale = {key.partition("/")[0] for key in policies.keys() - self.fleets.keys()}
+    def track(self, policies: Mapping[str, Policy | None]) -> list[str]:
+        """From now on these are the fleets. Returns the new ones that must `join` a watch."""
+        new = sorted(policies.keys() - self.fleets.keys())
         namespaces = {key.partition("/")[0] for key in policies}
         self.fleets = {key: self.fleets.get(key, Count()) for key in policies}
         for key, policy in policies.items():
             self.fleets[key].policy = policy
         self.seen = {namespace: self.seen.get(namespace, {}) for namespace in namespaces}
-        self.versions = {
-            name: version for name, version in self.versions.items() if name in namespaces - stale
-        }
+        self.versions = {name: version for name, version in self.versions.items() if name in namespaces}
+        return [key for key in new if key.partition("/")[0] in self.versions]
+
+    def join(self, fleet: str, servers: Iterable[Manifest], version: str, now: float) -> None:
+        """Catches up with one fleet alone: a list of the namespace would skip the others' history."""
+        for server in servers:
+            self._observe(server, now, watched=False)
+        self.fleets[fleet].listed_at = int(version)
 
     def hear(self, server: Manifest, now: float, *, deleted: bool) -> bool:
         """Takes a watch event. Returns whether there is anything new to store."""
@@ -97,7 +112,7 @@ class Ledger:
         allocated = dig(server, "status", "state") == "Allocated"
         mark = (stamp and digest(stamp, 8)) + _ALLOCATED * allocated
         before = self.seen[namespace].get(_key(server), "")
-        if count is None or mark == before:
+        if count is None or mark == before or (watched and version_number(server) <= count.listed_at):
             return False
         self.seen[namespace][_key(server)] = mark
         moved = bool(stamp) and mark.rstrip(_ALLOCATED) != before.rstrip(_ALLOCATED)
@@ -151,6 +166,7 @@ def decode(stored: Manifest) -> Ledger | None:
                 each["total"],
                 {int(at): n for at, n in each["recent"].items()},
                 each["policy"] and Policy(*each["policy"]),
+                each.get("listed_at", 0),
             )
             for key, each in content["fleets"].items()
         }
