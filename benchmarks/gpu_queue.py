@@ -1,0 +1,191 @@
+"""The GPU queue against first fit and against attaching what is free, on one seeded workload.
+
+A job runs only once it has all its devices, and then gives them back. Attaching takes no time.
+"""
+
+import math
+import random
+from collections import deque
+from dataclasses import dataclass, field
+from statistics import mean, median, quantiles
+
+from matplotlib.figure import Figure
+
+from benchmarks.figures import print_table, save
+from reconciler.kinds.gpu.placement import Ask, total
+from reconciler.kinds.gpu.queue import Rules, Supply, decide
+
+SEED = 1
+HOUR = 3600
+SPAN = 30 * 24 * HOUR
+CAPACITY = 32
+LOADS = (0.6, 0.85)
+SIZES = {1: 40, 2: 30, 4: 15, 8: 9, 16: 4, 24: 2}
+LARGE = 16
+MEAN_RUN = 2 * HOUR
+DEADLOCK_LASTS = HOUR / 2
+# The baselines know no nodes, so all policies get one that can take every device.
+NODE = "node"
+
+
+@dataclass
+class Job:
+    key: str
+    size: int
+    arrives: float
+    runs_for: float
+    held: int = 0
+    started: bool = False
+    begins: float = math.inf
+
+    @property
+    def ends(self):
+        return self.begins + self.runs_for
+
+
+@dataclass
+class Result:
+    jobs: list = field(default_factory=list)
+    deadlocks: int = 0
+
+    def waits(self, *, large):
+        return [(job.begins - job.arrives) / HOUR for job in self.jobs if (job.size >= LARGE) == large]
+
+    @property
+    def utilisation(self):
+        """While jobs arrive. A device that is held by a job that cannot run yet is not in use."""
+        used = sum(job.size * (min(job.ends, SPAN) - min(job.begins, SPAN)) for job in self.jobs)
+        return used / (CAPACITY * SPAN)
+
+
+def workload(load):
+    """Jobs that would keep that share of the pool busy."""
+    dice, now, jobs = random.Random(SEED), 0.0, []
+    mean_size = sum(size * weight for size, weight in SIZES.items()) / sum(SIZES.values())
+    while (now := now + dice.expovariate(load * CAPACITY / (mean_size * MEAN_RUN))) < SPAN:
+        size = dice.choices(list(SIZES), SIZES.values())[0]
+        jobs.append(Job(f"job-{len(jobs)}", size, now, dice.uniform(0.25, 1.75) * MEAN_RUN))
+    return jobs
+
+
+def ours(*, incremental=False, backfill_for=0):
+    def ask(job):
+        minimum, held = 1 if incremental else job.size, {NODE: job.held} if job.held else {}
+        return Ask(job.key, job.size, minimum, since=job.arrives, held=held, started=job.started)
+
+    def grant(jobs, now):
+        verdicts = decide(map(ask, jobs), Supply(CAPACITY, {NODE: CAPACITY}), Rules(backfill_for), now)
+        for job in jobs:
+            job.held, job.started = total(verdicts[job.key].grant), verdicts[job.key].started
+
+    return grant
+
+
+def free(jobs):
+    return CAPACITY - sum(job.held for job in jobs)
+
+
+def first_fit(jobs, _now):
+    left = free(jobs)
+    for job in jobs:
+        if not job.held and job.size <= left:
+            job.held, left = job.size, left - job.size
+
+
+def attach_what_is_free():
+    """Each missing device is tried for on its own, so a free one goes to any of them."""
+    dice = random.Random(SEED)
+
+    def grant(jobs, _now):
+        missing = [job for job in jobs for _ in range(job.size - job.held)]
+        for job in dice.sample(missing, min(free(jobs), len(missing))):
+            job.held += 1
+
+    return grant
+
+
+def break_deadlock(jobs):
+    """An administrator takes all devices back, and hands them out whole, oldest request first."""
+    for job in jobs:
+        job.held, job.started = 0, False
+    first_fit(jobs, None)
+
+
+def simulate(grant, load):
+    result = Result(workload(load))
+    coming, present, rescue_at = deque(result.jobs), [], math.inf
+    while coming or present:
+        now = min(coming[0].arrives if coming else math.inf, rescue_at, *(job.ends for job in present))
+        present = [job for job in present if job.ends > now]
+        if coming and coming[0].arrives == now:
+            present.append(coming.popleft())
+        if now == rescue_at:
+            break_deadlock(present)
+            rescue_at = math.inf
+        grant(present, now)
+        assert free(present) >= 0, "granted past capacity"
+        running = [job for job in present if job.held == job.size]
+        for job in running:
+            job.begins = min(job.begins, now)
+        if present and not running and rescue_at == math.inf:
+            result.deadlocks += 1
+            rescue_at = now + DEADLOCK_LASTS
+    return result
+
+
+def row(name, result):
+    large, small = result.waits(large=True), result.waits(large=False)
+    return {
+        "Policy": name,
+        "Large: median wait": f"{median(large):.1f} h",
+        "95th percentile": f"{quantiles(large, n=20)[-1]:.1f} h",
+        "Longest": f"{max(large):.1f} h",
+        "Others: mean wait": f"{mean(small):.1f} h",
+        "Utilisation": f"{result.utilisation:.1%}",
+        "Deadlocks": result.deadlocks,
+    }
+
+
+def plot(by_load):
+    figure = Figure(figsize=(9, 5), layout="constrained")
+    grid = figure.subplots(len(by_load), 2, sharex=True, sharey=True)
+    for panels, (load, results) in zip(grid, by_load.items(), strict=True):
+        for axes, large in zip(panels, (True, False), strict=True):
+            boxes = axes.boxplot(
+                [result.waits(large=large) for result in results.values()],
+                orientation="horizontal",
+                whis=(0, 100),
+                patch_artist=True,
+                medianprops={"color": "black"},
+            )
+            for name, box in zip(results, boxes["boxes"], strict=True):
+                box.set_facecolor("#56a0d8" if name.startswith("Ours") else "#cccccc")
+            axes.set_title(f"{'Large' if large else 'Other'} requests at {load:.0%} load")
+    corner, hours = grid[0, 0], (0, 1, 10, 100, 1000)
+    corner.set_xscale("symlog", linthresh=1, linscale=0.5)
+    corner.set_xticks(hours, map(str, hours))
+    corner.set_yticks(range(1, len(results) + 1), list(results))
+    corner.invert_yaxis()
+    figure.supxlabel("Hours waited: quartiles and range, logarithmic above 1", fontsize="medium")
+    return figure
+
+
+def main():
+    by_load = {}
+    for load in LOADS:
+        policies = {
+            "Ours: AllOrNothing": ours(),
+            "Ours: Incremental": ours(incremental=True),
+            "Ours: backfillFor 12h": ours(backfill_for=12 * HOUR),
+            "First fit": first_fit,
+            "Attach what is free": attach_what_is_free(),
+        }
+        by_load[load] = results = {name: simulate(grant, load) for name, grant in policies.items()}
+        jobs = workload(load)
+        print(f"\n{load:.0%} load: {len(jobs):,} requests, {sum(job.size >= LARGE for job in jobs)} large\n")
+        print_table([row(name, result) for name, result in results.items()])
+    save(plot(by_load), "gpu-queue")
+
+
+if __name__ == "__main__":
+    main()
