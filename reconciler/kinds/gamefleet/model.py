@@ -33,7 +33,7 @@ class Autoscale(Model):
     buffer: CountOrPercent = 1
     """Ready servers to keep, as a number or as a share of the fleet."""
     lead_time: Duration | None = None
-    """How long a new server takes to be ready. With it, `run` sizes the buffer by the allocation rate."""
+    """`run` keeps servers ready for this long at the recent rate. Set it well above a server's start-up."""
     interval: Duration = Field(30.0, json_schema_extra={"default": "30s"})
     """How often Agones asks."""
     webhook_url: Annotated[str, Field(pattern=r"^http://\S+$")] | None = None
