@@ -121,6 +121,17 @@ def test_on_success_leaves_failures(yard):
     assert yard.left() == ["bad"]
 
 
+def test_a_pod_lost_with_its_node_is_not_as_old_as_its_init_container(yard, cluster):
+    pod = yard.pod("lost", "Running")
+    ended = {"terminated": {"exitCode": 0, "finishedAt": ago(86400)}}
+    init = pod["status"]["containerStatuses"][0] | {"name": "init", "state": ended}
+    cluster.patch(pod, {"status": {"phase": "Failed", "initContainerStatuses": [init]}}, subresource="status")
+    yard.gc()
+    assert yard.left() == ["lost"]
+    yard.gc(after="0s")
+    assert yard.left() == []
+
+
 def test_keep_last_keeps_the_newest_of_each_group_across_pages_and_phases(yard):
     for number in range(24):
         phase = "Failed" if number == 1 else "Succeeded"
@@ -248,6 +259,14 @@ def test_failed_pods_of_a_workflow_that_exists_go_alone(_argo, yard):
     yard.flow("w", "Failed", "Succeeded", "Succeeded", "Failed", "Failed", "Running")
     yard.gc(strategy="OnWorkflowCompletion")
     assert (yard.left(), yard.deletes()) == (["w-04"], (1, 2))
+
+
+def test_many_workflows_are_not_listed_again_for_every_page(_argo, yard, monkeypatch):
+    monkeypatch.setattr(sweeper, "_LISTED_PER_GET", 2)
+    for number in range(15):
+        yard.flow(f"w{number:02}", "Succeeded", "Succeeded", "Succeeded")
+    assert yard.gc(strategy="OnWorkflowCompletion")["deleted"] == 30
+    assert sum("/workflows?" in request.path for request in yard.proxy.seen) == 2
 
 
 def test_a_retried_workflow_keeps_its_later_pages(_argo, yard, cluster):

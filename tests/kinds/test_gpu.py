@@ -131,6 +131,13 @@ def test_ten_are_asked_of_a_pool_of_five_that_then_grows(fabric, policy, first):
     assert fabric.grants() == {"train": 10}
 
 
+def test_a_long_line_is_summed_up(fabric, repo):
+    said = notes(fabric.sync(fabric.ask("a", 10), *(fabric.ask(f"w{n}", 1) for n in range(5))))
+    assert said["w0"].endswith(f"{repo.name}/w3 and 1 more")
+    assert said["w1"].endswith(f"{repo.name}/w4")
+    assert "delays" not in said["w4"]
+
+
 def test_growing_queues_only_the_extra(fabric):
     fabric.sync(fabric.ask("a", 3), fabric.ask("b", 4))
     fabric.sync(fabric.ask("a", 3), fabric.ask("b", 4), fabric.ask("w", 5))
@@ -143,6 +150,23 @@ def test_grants_survive_lost_state(fabric, repo, cluster):
     cluster.delete("ConfigMap", f"reconciler.{repo.name}", repo.name)
     fabric.sync(fabric.ask("z", 8), fabric.ask("a", 8, priority=5))
     assert (fabric.grants(), fabric.sizes()) == ({"z": 8}, {"node-2": 8})
+
+
+def test_orphaned_grants_are_taken_back_and_not_granted_again(fabric, repo):
+    fabric.sync(fabric.ask("z", 8, targetNode="node-2"))
+    repo.run("destroy", "--orphan", "--confirm", repo.name)
+    fabric.sync(fabric.ask("z", 8), fabric.ask("a", 8, priority=5))
+    assert (fabric.grants(), fabric.sizes()) == ({"z": 8}, {"node-2": 8})
+
+
+def test_objects_without_a_spec_are_passed_over(fabric, repo, cluster):
+    kinds = ("ComposabilityRequest", "ComposableResource")
+    for kind in kinds:
+        cluster.create(manifest(COHDI, kind, repo.name))
+    result = fabric.sync(fabric.ask("a", 2), code=None)
+    for kind in kinds:
+        cluster.delete(kind, repo.name)
+    assert (result.code, fabric.grants()) == (0, {"a": 2})
 
 
 def test_a_second_project_is_told_who_owns_the_pool(fabric, repo, tmp_path):
@@ -174,6 +198,36 @@ def test_a_slice_that_still_lists_our_fresh_grants_does_not_grant_them_again(fab
     fabric.publish(4, 3)
     fabric.sync(*asks)
     assert fabric.grants() == {"a": 4, "b": 4}
+
+
+def test_a_slice_that_lags_behind_a_release_does_not_let_a_latecomer_pass(fabric):
+    fabric.pool_fields = {"productName": fabric.model}
+    holder, train, late = fabric.ask("holder", 5), fabric.ask("train", 10), fabric.ask("z-late", 2)
+    fabric.publish(10, 1)
+    fabric.sync(holder)
+    fabric.settle()
+    fabric.publish(5, 2)
+    fabric.sync(holder, train, late)
+    fabric.sync(train, late)
+    fabric.settle()
+    for _ in range(2):
+        fabric.sync(train, late)
+        assert fabric.grants() == {}
+    fabric.publish(10, 3)
+    fabric.sync(train, late)
+    assert fabric.grants() == {"train": 10}
+
+
+def test_a_request_keeps_its_reservation_while_its_node_detaches(fabric, cluster):
+    train, late = fabric.ask("train", 10, targetNode="node-1"), fabric.ask("z-late", 2)
+    fabric.sync(fabric.ask("holder", 5, targetNode="node-1"))
+    request = cluster.patch(fabric.requests()[0], {"metadata": {"finalizers": ["example.com/detach"]}})
+    for _ in range(2):
+        fabric.sync(train, late)
+    assert fabric.grants() == {"holder": 5}
+    cluster.patch(request, {"metadata": {"finalizers": None}})
+    fabric.sync(train, late)
+    assert fabric.grants() == {"train": 10}
 
 
 def test_unreadable_capacity_changes_nothing(fabric, repo, proxy):

@@ -45,8 +45,8 @@ def take_stock(setting: Setting, facts: Mapping[Query, list[Manifest]]) -> Stock
     names = {node["metadata"]["name"] for node in setting.nodes}
     ours, strangers, held_by_others = {}, set(), 0
     for request in facts[REQUESTS]:
-        wanted = request["spec"]["resource"]
-        if (wanted["type"], wanted["model"]) != ("gpu", pool.model):
+        wanted = dig(request, "spec", "resource", default={})
+        if (wanted.get("type"), wanted.get("model")) != ("gpu", pool.model):
             continue
         nodes = _nodes_of(request)
         if setting.owns(request) and wanted.get("target_node"):
@@ -57,17 +57,17 @@ def take_stock(setting: Setting, facts: Mapping[Query, list[Manifest]]) -> Stock
                 continue
         else:
             strangers.add(request["metadata"]["name"])
-            held_by_others += wanted["size"] * (
-                POOL not in labels_of(request) and (not nodes or bool(nodes & names))
-            )
+            of_another_pool = labels_of(request).get(POOL) not in (None, pool_label(setting.pool))
+            if not of_another_pool and (not nodes or nodes & names):
+                held_by_others += wanted["size"]
         # Upstream's webhook refuses a second request for a node and model, even beside a terminating one.
-        stock.barred |= nodes
+        (stock.closing if is_terminating(request) else stock.barred).update(nodes)
     devices = [
         device
         for device in facts[RESOURCES]
-        if (owner := labels_of(device).get(_REQUEST_OF)) not in strangers
-        and owner == request_name(pool, device["spec"]["target_node"])
-        and (device["spec"]["target_node"] in names or device["spec"]["target_node"] in ours)
+        if ((node := dig(device, "spec", "target_node")) in names or node in ours)
+        and (owner := labels_of(device).get(_REQUEST_OF)) not in strangers
+        and owner == request_name(pool, node)
     ]
     stock.occupied |= Counter(("", device["spec"]["target_node"]) for device in devices)
     attached_at = []
@@ -93,6 +93,8 @@ def take_stock(setting: Setting, facts: Mapping[Query, list[Manifest]]) -> Stock
     free = [device for name, device in listing.devices.items() if not device.node and name not in claimed]
     stock.ledger = _ledger(free, attached_at, setting)
     stock.capacity = stock.ledger["capacity"]
+    fuller, stock.returning_until = stock.ledger.get("fuller", (stock.capacity, 0.0))
+    stock.returning = fuller - stock.capacity
     stock.in_transit = max(0, stock.occupied.total() - len(attached_at))
     return stock
 
@@ -113,4 +115,19 @@ def _ledger(free: list[Device], attached_at: list[float], setting: Setting) -> d
     if generations and generations == before.get("generations"):
         dropped = min(dropped, before["dropped"])
     capacity = min(len(free) + len(attached_at), max(len(free) + dropped, before.get("capacity", 0)))
-    return {"generations": generations, "dropped": dropped, "capacity": capacity}
+    ledger = {"generations": generations, "dropped": dropped, "capacity": capacity}
+    return ledger | _fuller(capacity, before, setting.now)
+
+
+def _fuller(capacity: int, before: Mapping[str, Any], now: float) -> dict[str, Any]:
+    """The capacity before it fell, and until when that counts as the pool's size.
+
+    A device on its way to or from a node is in no count for a while. A request that waits for the whole
+    pool would look oversized just then, and lose its reservation.
+    """
+    size, until = before.get("fuller", (0, 0.0))
+    if until <= now:
+        size = 0
+    if capacity < before.get("capacity", 0):
+        size, until = max(size, before["capacity"]), now + _SURELY_SCANNED
+    return {"fuller": [size, until]} if size > capacity else {}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from reconciler.core.text import count, format_duration
-from reconciler.kinds.gpu.placement import Ask, Grant, Room, added, less, place, total
+from reconciler.kinds.gpu.placement import Ask, Grant, Room, added, less, place, reservation, total
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,10 @@ class Supply:
     """Released, but not detached yet."""
     seen: Grant | None = None
     """Where a declared capacity's devices appear to be. Those nodes are tried first."""
+    closing: frozenset[str] = frozenset()
+    """Nodes among `limits` that can take nothing until a detachment has ended."""
+    returning: int = 0
+    """Devices that `capacity` has just lost, and that are worth waiting for."""
 
 
 class Rules(NamedTuple):
@@ -47,12 +51,13 @@ def decide(asks: Iterable[Ask], supply: Supply, rules: Rules, now: float) -> dic
 class _Queue:
     def __init__(self, line: Sequence[Ask], supply: Supply, rules: Rules, now: float) -> None:
         self._supply, self._rules, self._now = supply, rules, now
-        self._whole = Room(supply.capacity, supply.limits)
+        self._whole = Room(supply.capacity + supply.returning, supply.limits)
         taken = dict(supply.lingering)
         for ask in line:
             for node, number in ask.held.items():
                 taken[node] = taken.get(node, 0) + number
-        self._free = self._whole.less(taken)
+        usable = {node: most for node, most in supply.limits.items() if node not in supply.closing}
+        self._free = Room(supply.capacity, usable).less(taken)
         self._seen = less(supply.seen or {}, taken)
         self._half_met = [ask for ask in line if ask.started and total(ask.held) < self._goal(ask)]
         self._waiting: list[Ask] = []
@@ -120,20 +125,17 @@ class _Queue:
 
     def _reserve(self, ask: Ask, need: int, room: Room) -> Verdict:
         short = need - total(place(ask, need, room))
-        why = count(short, "more device") + (
-            " on one node" * (room.budget >= need and ask.placement == "SameNode")
-        )
+        why = count(short, "more device")
+        if room.budget >= need and ask.placement == "SameNode":
+            why += " on one node"
         if self._waiting:
             why = f"its turn, behind {self._waiting[0].key}"
         elif detaching := total(self._supply.lingering):
             why += f"; {detaching} still detaching"
-        if (
-            (left := ask.since + self._rules.backfill_for - self._now) > 0
-            and self._rules.backfill_for
-            and not ask.started
-        ):
+        left = ask.since + self._rules.backfill_for - self._now
+        if self._rules.backfill_for and left > 0 and not ask.started:
             return self._wait(ask, f"{why}; later requests may pass it for {format_duration(left)}")
-        self._take(place(ask, need, Room(need, room.nodes), whole_units=False), need)
+        self._take(reservation(ask, need, room.nodes), need)
         return self._wait(ask, why)
 
     def _take(self, nodes: Grant, budget: int) -> None:

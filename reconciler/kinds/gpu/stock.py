@@ -34,7 +34,9 @@ class Stock:
     present: Grant | None = None
     """Devices by node, where they are bound to nodes."""
     barred: set[str] = field(default_factory=set)
-    """Nodes that can take no more for now."""
+    """Nodes that someone else's request has taken."""
+    closing: set[str] = field(default_factory=set)
+    """Nodes whose request is being deleted."""
     carriers: dict[tuple[str, str], Carrier] = field(default_factory=dict)
     """By composition and node, as are `occupied` and `working`. In those it is "" where `pooled`."""
     occupied: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -43,6 +45,9 @@ class Stock:
     """By node."""
     in_transit: int = 0
     """Devices that the capacity may lack because they are on their way from the fabric."""
+    returning: int = 0
+    """Devices that the capacity lacks, probably because the slices lag behind."""
+    returning_until: float = 0.0
     ledger: dict[str, Any] = field(default_factory=dict)
     """To remember until the next pass."""
 
@@ -74,12 +79,12 @@ class Setting:
     now: float
 
     def owns(self, carrier: Manifest) -> bool:
-        """A pool that was renamed leaves its label behind."""
-        labels = labels_of(carrier)
-        return labels.get(marks.PART_OF) in self.applysets and labels.get(POOL, "") not in {
-            "",
-            *self.other_pools,
-        }
+        project, pool = labels_of(carrier).get(marks.PART_OF), labels_of(carrier).get(POOL)
+        if project is None:
+            # It was orphaned, and its devices are in use all the same.
+            return pool == pool_label(self.pool)
+        # A pool that was renamed leaves its label behind.
+        return project in self.applysets and bool(pool) and pool not in self.other_pools
 
 
 def pool_label(pool: Spec[GPUPool]) -> str:
