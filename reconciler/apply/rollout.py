@@ -1,11 +1,12 @@
 """Applies levels of objects in batches. A failure stops what depends on it, and nothing else."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from itertools import takewhile
 
 from reconciler.apply.control import Control
 from reconciler.apply.waiting import await_health
 from reconciler.apply.writer import Writer
+from reconciler.core.intent import Part
 from reconciler.core.objects import CRD, Manifest, ObjectRef
 from reconciler.core.state import Entry
 from reconciler.kube.parallel import side_by_side
@@ -22,6 +23,7 @@ class Rollout:
         self,
         reader: Reader,
         applysets: tuple[str, ...],
+        yielding: Container[Part],
         control: Control,
         changes: dict[ObjectRef, Change],
         entries: dict[ObjectRef, Entry],
@@ -31,7 +33,7 @@ class Rollout:
         self._changes, self._entries = changes, entries
         self._blocked: set[ObjectRef] = set()
         self._left = 0
-        self._writer = Writer(reader.client, applysets, control)
+        self._writer = Writer(reader.client, applysets, yielding, control)
 
     def run(
         self,

@@ -1,12 +1,15 @@
 """Makes one live object what git says."""
 
 import time
+from collections.abc import Container
 from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.apply.control import Control
 from reconciler.apply.rehearsal import refused
-from reconciler.core.objects import Manifest
+from reconciler.core import marks
+from reconciler.core.intent import Part
+from reconciler.core.objects import Manifest, labels_of
 from reconciler.kube.client import Client
 from reconciler.kube.errors import ApiError
 from reconciler.plan.candidate import Candidate
@@ -14,6 +17,8 @@ from reconciler.plan.change import Change
 
 _ATTEMPTS = 8
 _PAUSE = 0.2
+# The server ignores an apply's version when it creates, and no stored object has this one.
+_CREATE_ONLY = {"resourceVersion": "1"}
 
 
 class Written(NamedTuple):
@@ -23,30 +28,50 @@ class Written(NamedTuple):
 
 
 class Writer:
-    def __init__(self, client: Client, applysets: tuple[str, ...], control: Control) -> None:
+    def __init__(
+        self, client: Client, applysets: tuple[str, ...], yielding: Container[Part], control: Control
+    ) -> None:
+        """`yielding` are the parts that adopt nothing."""
         self._client, self._applysets, self._control = client, applysets, control
+        self._yielding = yielding
 
     def write(self, candidate: Candidate, replacement: Change | None = None) -> Written:
         try:
             if candidate.live is None:
-                return Written(candidate, replace(candidate.created(), diff=()), self._create(candidate))
+                return self._create(candidate, replace(candidate.created(), diff=()))
             if replacement:
                 return self._replace(candidate, candidate.live, replacement)
             return self._update(candidate, candidate.live)
         except ApiError as error:
             return Written(candidate, refused(candidate, error))
 
-    def _create(self, candidate: Candidate) -> Manifest:
-        for attempt in range(1, _ATTEMPTS):
+    def _create(self, candidate: Candidate, change: Change) -> Written:
+        body = candidate.body(None)
+        body = body | {"metadata": body["metadata"] | _CREATE_ONLY}
+        attempt = 0
+        while True:
+            attempt += 1
             try:
-                return self._client.apply(candidate.resource, candidate.body(None))
+                return Written(candidate, change, self._client.apply(candidate.resource, body))
             except ApiError as error:
+                if error.status == 409 and (current := self._current(candidate)):
+                    return self._meet(candidate, change, current)
                 # A new CRD is served, and a new namespace has its ServiceAccount, a moment after it exists.
                 unserved = error.status == 404 and error.details.get("kind") != "namespaces"
-                if not (unserved or 'serviceaccount "default" not found' in error.raw_message):
+                early = unserved or 'serviceaccount "default" not found' in error.raw_message
+                if attempt == _ATTEMPTS or not (early or error.status == 409):
                     raise
             time.sleep(_PAUSE * attempt)
-        return self._client.apply(candidate.resource, candidate.body(None))
+
+    def _meet(self, candidate: Candidate, change: Change, current: Manifest) -> Written:
+        """The name was taken after the survey: by someone else, or by our request whose answer was lost."""
+        met = replace(candidate, live=current)
+        if obstacle := met.obstacle(self._applysets):
+            return Written(candidate, obstacle)
+        if marks.PART_OF not in labels_of(current) and candidate.desired.part in self._yielding:
+            return Written(candidate, candidate.failed("exists already and is not ours"))
+        written = self._update(met, current)
+        return written._replace(change=change) if written.answer else written
 
     def _update(self, candidate: Candidate, seen: Manifest) -> Written:
         live = seen
@@ -87,7 +112,7 @@ class Writer:
                 )
             time.sleep(_PAUSE)
             lingering = self._current(candidate)
-        return Written(candidate, replacement, self._create(candidate))
+        return self._create(candidate, replacement)
 
     def _current(self, candidate: Candidate) -> Manifest | None:
         return self._client.get(candidate.resource, candidate.ref.namespace, candidate.ref.name)

@@ -129,7 +129,7 @@ def _apply(
     changes: dict[ObjectRef, Change],
     entries: dict[ObjectRef, Entry],
 ) -> None:
-    rollout = Rollout(reader, found.applysets, control, changes, entries)
+    rollout = Rollout(reader, found.applysets, found.desire.yielding, control, changes, entries)
 
     def restamp(candidate: Candidate) -> Candidate:
         written = found.restart_sources & rollout.answers.keys() if candidate.stamp else ()
