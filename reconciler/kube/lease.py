@@ -25,6 +25,7 @@ _RENEW_EVERY = 3.0
 _MARGIN = 5.0
 _PATIENCE = 30.0
 _POLL = 0.5
+_ATTEMPTS = 8
 
 
 class Lease:
@@ -60,7 +61,7 @@ class Lease:
 
     def try_acquire(self) -> str | None:
         """Takes the Lease, renews it from then on and fences the client's writes; or says who holds it."""
-        while True:
+        for _ in range(_ATTEMPTS):
             current = self._read()
             other = self._live_holder(current)
             if other and other != self.holder:
@@ -70,6 +71,7 @@ class Lease:
                 self._released = threading.Event()
                 threading.Thread(target=self._renew, args=[self._released], name="lease", daemon=True).start()
                 return None
+        raise failure(f"cannot take the Lease of {self._identity}: every write to it conflicts")
 
     def release(self, *, delete: bool = False) -> None:
         """If this fails, the Lease runs out by itself."""
@@ -154,9 +156,13 @@ class Lease:
         try:
             written = self._client.update(LEASES, lease, urgent=True) if current else self._create(lease)
         except ApiError as error:
-            if error.status in (404, 409):
+            if error.status not in (404, 409):
+                raise
+            # A write conflicts with its own retry if it landed and its answer was lost.
+            found = self._read()
+            if found is None or found.get("spec") != lease["spec"]:
                 return False
-            raise
+            written = found
         self._set(written, started + _DURATION - _MARGIN)
         return True
 

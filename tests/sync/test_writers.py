@@ -15,6 +15,7 @@ from reconciler.kube.errors import Halted
 from reconciler.kube.lease import Lease
 from tests.support.cluster import eventually
 from tests.support.manifests import config_map, manifest
+from tests.support.proxy import Answer, Drop, ForwardThen
 from tests.support.samples import job
 
 A, B, C = map(config_map, "abc")
@@ -128,3 +129,26 @@ def test_a_signal_ends_the_wait_for_health(repo):
         assert "waiting for Job/" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 1
+
+
+def test_the_lease_is_taken_although_every_write_loses_its_first_answer(proxied, proxy, names):
+    lost = set()
+
+    def lose_first_answer(request):
+        if request.method != "GET" and request.body not in lost:
+            lost.add(request.body)
+            return ForwardThen(Drop())
+        return None
+
+    proxy.rule = lose_first_answer
+    for documents in ([A], [B]):
+        proxied.put(*documents)
+        proxied.sync()
+    assert names() == {"b"}
+
+
+def test_a_lease_whose_every_write_conflicts_is_given_up(proxied, proxy, names):
+    proxy.rule = lambda request: Answer(409) if request.method != "GET" else None
+    proxied.put(A)
+    assert "cannot take the Lease" in proxied.sync(code=1).err
+    assert names() == set()
