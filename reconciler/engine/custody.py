@@ -15,6 +15,7 @@ from reconciler.kube.client import Client
 from reconciler.kube.lease import Lease
 from reconciler.kube.reader import Reader
 from reconciler.kube.store import Store, Stored
+from reconciler.plan.ownership import our_fields
 from reconciler.spec.settings import SETTINGS_FILE
 
 _MOVED = "movedFrom"
@@ -29,6 +30,11 @@ def former_identity(project: Project) -> Identity | None:
     target = own.target if moved.target is None else moved.target or None
     former = Identity(moved.name or own.name, target, moved.state_namespace or own.state_namespace)
     return former if former != own else None
+
+
+def _has_members(found: Survey) -> bool:
+    live = (each for each in found.live.values() if isinstance(each, dict))
+    return any(labels_of(each).get(marks.PART_OF) == found.applysets[0] and our_fields(each) for each in live)
 
 
 class Custody:
@@ -53,11 +59,14 @@ class Custody:
     def survey(self, reader: Reader, *, may_release: bool = True) -> Survey:
         now = self._client.transport.now()
         found = survey(self._project, reader, self.state, self.applysets, now, may_release)
-        if self.stored.damaged:
+        if self.stored.damaged or (self.stored.parent is None and _has_members(found)):
+            harm = "damaged" if self.stored.damaged else "lost"
             message = (
-                "the project's state is damaged; it is rebuilt by adoption, and nothing is pruned this time"
+                f"the project's state is {harm}; it is rebuilt by adoption, and nothing is pruned this time"
             )
-            found.warnings.insert(0, Problem(message))
+            # A pass lists only the kinds that it renders, so it cannot name every leftover itself.
+            hint = f"what git dropped meanwhile stays, with the label {marks.PART_OF}={self.applysets[0]}"
+            found.warnings.insert(0, Problem(message, hint=hint))
         if self._absent_former:
             message = f"movedFrom names {self._absent_former}, which has no state in this cluster"
             found.warnings.append(Problem(message, Location(SETTINGS_FILE), "correct it, or remove it"))

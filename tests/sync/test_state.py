@@ -117,7 +117,7 @@ def test_lost_or_damaged_state_is_rebuilt_and_deletes_nothing(
     repo.put(A, C)
     said = repo.sync().err
     assert f"not in its inventory: ConfigMap/{namespace}/b" in said
-    assert ("damaged" in said) == (harm != "deleted")
+    assert f"state is {'lost' if harm == 'deleted' else 'damaged'}" in said
     assert (names(), uid(live("ConfigMap", "a"))) == ({"a", "b", "c"}, before)
     repo.put(A)
     assert repo.sync().actions == {"ConfigMap/c": "delete"}
