@@ -87,6 +87,11 @@ class FaultProxy:
         self._upstream.pool.clear()
         self.kubeconfig.unlink(missing_ok=True)
 
+    @property
+    def is_idle(self) -> bool:
+        """No client is connected, and the server has answered all that was passed on."""
+        return not self._server.connections
+
     def forward(self, request: Request) -> BaseHTTPResponse:
         return self._upstream.pool.urlopen(
             request.method,

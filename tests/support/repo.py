@@ -58,6 +58,7 @@ class Repo:
     def __init__(self, folder, name, kubeconfig=None, **settings):
         self.folder, self.name, self.kubeconfig = Path(folder), name, kubeconfig
         self.env = {"RECONCILER_DEBUG": "1"}
+        self.program = [COMMAND]
         self._settings = {}
         self.configure(name=name, **settings)
 
@@ -124,7 +125,7 @@ class Repo:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         environment = os.environ | self._environment()
         return subprocess.Popen(
-            [COMMAND, *map(str, arguments)], cwd=self.folder, env=environment, **pipes | options
+            [*self.program, *map(str, arguments)], cwd=self.folder, env=environment, **pipes | options
         )
 
     def plan(self, *arguments, code=0):

@@ -1,0 +1,96 @@
+"""The five guarantees, judged from the API server's own objects."""
+
+import json
+import re
+from collections import Counter
+
+from reconciler.core.objects import dig
+from tests.chaos.world import BY_HAND, CAPACITY, GPU_POOL, is_ours, key_of
+from tests.support.manifests import uid
+from tests.support.samples import container_of
+
+
+class Broken(AssertionError):
+    pass
+
+
+def require(holds, guarantee, evidence):
+    if not holds:
+        raise Broken(f"{guarantee}: {evidence}")
+
+
+def nothing_wrong_was_deleted(world, before, after):
+    for key, made in world.foreign.items():
+        same = dig(after, key, "metadata", "resourceVersion") == made["metadata"]["resourceVersion"]
+        require(same, "a foreign object was deleted or changed", key_of(made))
+    for key in before.keys() - after.keys() - world.deleted_by_hand:
+        gone = before[key]
+        require(is_ours(gone), "a foreign object was deleted or changed", key_of(gone))
+        require(
+            not world.wants(gone) or _is_outdated(world, gone), "a wanted object was deleted", key_of(gone)
+        )
+
+
+def _is_outdated(world, live):
+    """The one object that is marked for replacement, with another image than git's."""
+    return live["kind"] == "Job" and (
+        container_of(live)["image"] != container_of(world.documents[key_of(live)])["image"]
+    )
+
+
+def no_gpu_is_granted_twice(world):
+    workloads = world.cluster.list("Deployment", world.namespace, GPU_POOL)
+    granted = {each["metadata"]["name"]: 2 * each["spec"]["replicas"] for each in workloads}
+    require(sum(granted.values()) <= CAPACITY, "a GPU was granted twice", granted)
+    asked = Counter()
+    for request in world.fabric("ComposabilityRequest"):
+        wanted = request["spec"]["resource"]
+        asked[wanted["target_node"]] += wanted["size"]
+        holders = json.loads(request["metadata"]["annotations"]["gpu.reconciler.dev/grants"])
+        shared = sum(sum(nodes.values()) for nodes in holders.values())
+        require(shared <= wanted["size"], "a GPU was granted twice", holders)
+    attached = Counter(each["spec"]["target_node"] for each in world.fabric("ComposableResource"))
+    require((asked | attached).total() <= CAPACITY, "a GPU was granted twice", (asked, attached))
+
+
+def cluster_equals_render(world, live):
+    by_key = {key_of(each): each for each in live.values()}
+    for rendered in world.repo.run("render", "-o", "json").json["items"]:
+        found = by_key.get(key_of(rendered))
+        same = (
+            _contains(found, rendered)
+            and found.get("data", {}) == rendered.get("data", {})
+            and BY_HAND not in found["metadata"]["labels"]
+        )
+        require(same, "the cluster differs from the render", (rendered, found))
+
+
+def _contains(whole, part):
+    if isinstance(part, dict):
+        return isinstance(whole, dict) and all(_contains(whole.get(k, {}), v) for k, v in part.items())
+    if isinstance(part, list):
+        return isinstance(whole, list) and len(whole) == len(part) and all(map(_contains, whole, part))
+    return whole == part
+
+
+def nothing_is_leaked(world, live, forgotten, said):
+    """Returns what a loss of the state has left behind. `forgotten` are the UIDs that it knew."""
+    left = [each for each in live.values() if is_ours(each) and not world.wants(each)]
+    leaked = [key_of(each) for each in left if uid(each) not in forgotten]
+    require(not leaked, "an object was leaked", leaked)
+    # A pass looks only at the kinds that it renders, and GPUs that are kept have a warning of their own.
+    kinds = {each["kind"] for each in live.values() if is_ours(each) and world.wants(each)}
+    visible = [key_of(each) for each in left if each["kind"] in kinds - {"ComposabilityRequest"}]
+    reported = re.search(r"(\d+) objects? made by this project but not in its inventory", said)
+    require(len(visible) <= int(reported[1] if reported else 0), "a loss was not reported", (visible, said))
+    return left
+
+
+def fast_plan_equals_deep(world):
+    """Pods that end set GPUs free by themselves, so the deep plan is taken between two equal fast ones."""
+    earlier = world.repo.plan().json["changes"]
+    while True:
+        deep, fast = world.repo.plan("--deep").json["changes"], world.repo.plan().json["changes"]
+        if fast == earlier:
+            return require(fast == deep, "the fast plan differs from the deep one", (fast, deep))
+        earlier = fast

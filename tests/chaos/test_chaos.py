@@ -1,0 +1,44 @@
+import sys
+from contextlib import closing
+
+import pytest
+
+from reconciler.sandbox import Sandbox
+from tests.chaos.faults import WEIGHTS
+from tests.chaos.harness import Harness
+from tests.chaos.invariants import Broken
+from tests.support.cluster import Cluster
+
+WITHOUT_PRECONDITIONS = """
+from reconciler.cli import main
+from reconciler.kube.client import Client, _path_to
+
+def delete_by_name(self, resource, target, **_):
+    self.transport.request("DELETE", _path_to(resource, target))
+
+Client.delete = delete_by_name
+main()
+"""
+
+
+@pytest.fixture(scope="module")
+def own_cluster(tmp_path_factory):
+    with Sandbox.start(tmp_path_factory.mktemp("chaos")) as sandbox, closing(Cluster(sandbox)) as cluster:
+        yield cluster
+
+
+def test_the_guarantees_hold_through_each_fault(own_cluster, tmp_path, request):
+    data = request.getfixturevalue("data") if request.config.getoption("--data") else None
+    harness = Harness(own_cluster, tmp_path, seed=1, data=data)
+    # An outage takes as long as the client's patience, so it is left to the long run.
+    faults = [name for name in WEIGHTS if name != "outage"]
+    harness.run(len(faults), choose=lambda: next(name for name in faults if not harness.struck[name]))
+    assert harness.tally["syncs ended by SIGKILL"] == 2
+    assert harness.tally["objects deleted"]
+
+
+def test_a_guard_that_is_turned_off_is_caught(own_cluster, tmp_path):
+    harness = Harness(own_cluster, tmp_path, seed=1)
+    harness.repo.program = [sys.executable, "-c", WITHOUT_PRECONDITIONS]
+    with pytest.raises(Broken, match="a foreign object was deleted"):
+        harness.run(1, choose=lambda: "object swapped")

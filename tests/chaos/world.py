@@ -1,0 +1,152 @@
+"""A repository and a cluster that people keep changing, with an account of its own of what git wants."""
+
+from reconciler.core import marks
+from reconciler.core.state import Identity
+from tests.support.manifests import config_map, deployment, manifest, spec, uid
+from tests.support.operators import play_cohdi
+from tests.support.samples import REPLACE, job, service
+
+BY_HAND = "by-hand"
+CAPACITY = 6
+GPU_POOL = "gpu.reconciler.dev/pool"
+PLAIN = [f"plain-{number}" for number in range(8)]
+_TYPES = ["embedder", "ranker", "tokenizer"]
+_KINDS = ["ConfigMap", "Secret", "Service", "Deployment", "Job", "ResourceClaimTemplate"]
+
+
+def key_of(obj):
+    return obj["kind"], obj["metadata"]["name"]
+
+
+def is_ours(live):
+    managers = {(each["manager"], each["operation"]) for each in live["metadata"].get("managedFields", ())}
+    return (marks.FIELD_MANAGER, "Apply") in managers and marks.STATE_OF not in live["metadata"]["labels"]
+
+
+class World:
+    def __init__(self, repo, cluster, dice, composable):
+        self.repo, self.cluster, self.dice, self.composable = repo, cluster, dice, composable
+        self.namespace = repo.name
+        self.identity = Identity(repo.name, None, repo.name)
+        self.documents = {}
+        self.foreign = {}
+        """By UID, what others have made, as they left it."""
+        self.deleted_by_hand = set()
+        worker = {"image": "example.invalid/{type}:1", "ports": [8080]}
+        self._pools = [
+            spec("WorkerPool", "compute", worker=worker),
+            spec("GPUPool", f"{repo.name}-dra", model="A100", backend="dra", capacity=CAPACITY),
+            *[spec("GPUPool", f"{repo.name}-fabric", model=repo.name, capacity=CAPACITY)] * composable,
+        ]
+
+    def commit(self, edits):
+        for _ in range(edits):
+            document = self._any_document()
+            if key_of(document) in self.documents and self.dice.random() < 0.55:
+                del self.documents[key_of(document)]
+            else:
+                self.documents[key_of(document)] = document
+        self.repo.put(*self._pools, *self.documents.values())
+        self.repo.commit()
+        # To commit an object's name is to ask for its adoption.
+        self.foreign = {key: each for key, each in self.foreign.items() if key_of(each) not in self.documents}
+
+    def _any_document(self):
+        pick, version = self.dice.choice, str(self.dice.randrange(3))
+        image = f"example.invalid/app:{version}"
+        policy = pick(["AllOrNothing", "Incremental"])
+        ask = {"size": pick([2, 4]), "policy": policy, "placement": "Any"}
+        workload = {"image": image, "gpusPerPod": 2}
+        claims = self.dice.sample(_TYPES, pick([1, 2]))
+        return pick(
+            [
+                *[config_map(pick(PLAIN), data={"k": version})] * 3,
+                pick(
+                    [
+                        manifest("v1", "Secret", "token", data={"pw": version * 4}),
+                        service(port=80 + int(version)),
+                    ]
+                ),
+                deployment(image=image, replicas=0),
+                job(image=image, annotations=REPLACE, suspend=True),
+                spec("ClaimSet", f"graph-{pick('abc')}", pool="compute", claims=claims),
+                *[spec("GPUComposition", f"dra-{pick('abc')}", model="A100", workload=workload, **ask)] * 2,
+                *[spec("GPUComposition", f"fabric-{pick('abc')}", model=self.namespace, **ask)]
+                * (2 * self.composable),
+            ]
+        )
+
+    def wants(self, live):
+        """Worked out from the documents alone, so that the product is not its own judge."""
+        kind, name = key_of(live)
+        sets = {key[1]: each for key, each in self.documents.items() if key[0] == "ClaimSet"}
+        if kind == "ComposabilityRequest":
+            holders = live["metadata"]["annotations"]["gpu.reconciler.dev/grants"]
+            return any(f'/{key[1]}"' in holders for key in self.documents if key[0] == "GPUComposition")
+        if name.startswith("dra-"):
+            return ("GPUComposition", name[:5]) in self.documents
+        if kind == "ConfigMap" and name.endswith("-workers"):
+            return name.removesuffix("-workers") in sets
+        if name.removeprefix("compute-") in _TYPES:
+            return any(name.removeprefix("compute-") in each["spec"]["claims"] for each in sets.values())
+        is_a_pools = kind == "ConfigMap" and (name == "compute-pool" or self.namespace in name)
+        return is_a_pools or (kind, name) in self.documents
+
+    def live(self):
+        """By UID, all but the project's state."""
+        found = [each for kind in _KINDS for each in self.cluster.list(kind, self.namespace)]
+        found += self.fabric("ComposabilityRequest")
+        return {uid(each): each for each in found if marks.STATE_OF not in each["metadata"].get("labels", {})}
+
+    def fabric(self, kind):
+        found = self.cluster.list(kind) if self.composable else []
+        return [
+            each for each in found if each["spec"].get("resource", each["spec"])["model"] == self.namespace
+        ]
+
+    def meddle(self):
+        """One edit by hand, and perhaps a turn of the fabric's operator."""
+        if self.composable and self.dice.random() < 0.7:
+            play_cohdi(self.cluster, self.namespace)
+        ours = sorted(filter(is_ours, self.live().values()), key=key_of)
+        edit, roll = self.dice.choice(["none", "delete", "label", "data", "impostor"]), self.dice.random()
+        if edit in ("data", "impostor"):
+            ours = [each for each in ours if each["metadata"]["name"] in PLAIN]
+        if edit == "impostor":
+            ours = [each for each in ours if not self.wants(each)]
+        if not ours or edit == "none":
+            return
+        victim = ours[int(roll * len(ours))]
+        if edit == "delete":
+            self.delete(victim)
+        elif edit == "impostor":
+            self.impersonate(victim["metadata"]["name"])
+        else:
+            label = {"metadata": {"labels": {BY_HAND: "yes"}}}
+            change = label if edit == "label" else {"data": {"k": "edited", "extra": "1"}}
+            self.cluster.patch(victim, change, manager="kubectl-edit")
+
+    def delete(self, live):
+        self.deleted_by_hand.add(uid(live))
+        self.foreign.pop(uid(live), None)
+        self.cluster.delete(*key_of(live), live["metadata"].get("namespace", ""))
+
+    def impersonate(self, name, applyset=None):
+        """Puts a stranger's ConfigMap under that name, with a copy of our label unless it has its own."""
+        if old := self.cluster.get("ConfigMap", name, self.namespace):
+            self.delete(old)
+        labels = {marks.PART_OF: applyset or self.identity.applyset}
+        made = self.cluster.create(
+            config_map(name, self.namespace, {"theirs": "1"}, labels=labels), "kubectl"
+        )
+        self.foreign[uid(made)] = made
+        return made
+
+    def harm_state(self, harm):
+        """Whether there was any state to harm."""
+        parent = self.cluster.get("ConfigMap", self.identity.object_name(), self.namespace)
+        if parent and harm:
+            self.cluster.patch(parent, harm)
+        elif parent:
+            self.delete(parent)
+        return parent is not None
