@@ -53,25 +53,27 @@ class Remote:
         # A fetch that was killed leaves its locks behind, and nobody else works in this folder.
         for lock in self._folder.rglob("*.lock"):
             lock.unlink()
-        self.repository.run(
-            "fetch",
-            "--quiet",
-            "--no-tags",
-            option,
-            "--",
-            self._address.url,
-            *refspecs,
-            env=self._environment(),
-        )
+        user, password = self._login()
+        basic = base64.b64encode(f"{user}:{password}".encode()).decode() if user or password else ""
+        arguments = ("--quiet", "--no-tags", option, "--", self._address.url, *refspecs)
+        try:
+            self.repository.run("fetch", *arguments, env=self._environment(basic))
+        except Failure as error:
+            # Git repeats the server's answer, which may quote the login. A lone user name is a token.
+            said = str(error)
+            for hidden in filter(None, (basic, password or user)):
+                said = said.replace(hidden, "***")
+            raise failure(said) from None
 
-    def _environment(self) -> dict[str, str]:
+    def _login(self) -> tuple[str, str]:
+        if password := self._mounted("password") or self._mounted("token"):
+            return self._mounted("username") or "git", password
+        return self._address.login or ("", "")
+
+    def _environment(self, basic: str) -> dict[str, str]:
         """Credentials travel in the environment, never in arguments or in a config file."""
         settings = {"gc.autoDetach": "false"}
-        login = self._address.login
-        if password := self._mounted("password") or self._mounted("token"):
-            login = (self._mounted("username") or "git", password)
-        if login:
-            basic = base64.b64encode(":".join(login).encode()).decode()
+        if basic:
             settings[f"http.{self._address.url}.extraHeader"] = f"Authorization: Basic {basic}"
         inherited = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
         env = {"GIT_CONFIG_COUNT": str(inherited + len(settings)), "GIT_SSH_COMMAND": self._ssh_command()}
