@@ -69,8 +69,10 @@ class Credentials:
         route = (config.host, config.ssl_ca_cert, config.cert_file, config.key_file)
         pool = self._session.pool if route == self._route else RESTClientObject(config).pool_manager
         self._route = route
-        token = config.api_key.get("BearerToken")
-        return Session(config.host, token.strip() if token else None, pool)
+        token = (config.api_key.get("BearerToken") or "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise failure("the cluster's token holds a line break or another stray character")
+        return Session(config.host, token or None, pool)
 
     def _fill(self, config: Any) -> float:
         """Loads the settings into `config` and returns when they must be loaded again."""

@@ -136,6 +136,9 @@ class Transport:
                     pause = max(pause, min(_retry_after(answer), _THROTTLE_PATIENCE))
                 if pause is None:
                     about_secret = payload is not None and "/secrets" in url
+                    if session.authorization:
+                        # A gateway's error page may quote the request's headers.
+                        body = body.replace(session.authorization.split()[-1].encode(), b"***")
                     raise ApiError(answer.status, body, about_secret=about_secret)
             self._closed.wait(pause * random.uniform(1.0, 1.25))
         raise Halted(Problem("stopped"))
