@@ -5,8 +5,10 @@ import gc as garbage_collector
 import os
 import sys
 import traceback
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from reconciler import __version__
 from reconciler.cli import (
@@ -26,7 +28,21 @@ from reconciler.cli import (
     validate,
 )
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.TyperException as error:
+            from reconciler.report.redact import Redactor
+
+            # A usage error quotes the argument, which may be a URL with a password.
+            error.message = Redactor().text(error.message)
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     name="reconciler",
     no_args_is_help=True,
     rich_markup_mode=None,
