@@ -26,9 +26,27 @@ def nothing_wrong_was_deleted(world, before, after):
     for key in before.keys() - after.keys() - world.deleted_by_hand:
         gone = before[key]
         require(is_ours(gone), "a foreign object was deleted or changed", key_of(gone))
-        require(
-            not world.wants(gone) or _is_outdated(world, gone), "a wanted object was deleted", key_of(gone)
-        )
+        may_go = not world.wants(gone) or _is_outdated(world, gone) or _is_surplus(world, gone, after)
+        require(may_go, "a wanted object was deleted", key_of(gone))
+
+
+def _grants(objects):
+    """The devices that these objects carry, by composition."""
+    carried = Counter()
+    for each in objects:
+        holders = json.loads(dig(each, "metadata", "annotations", "gpu.reconciler.dev/grants", default="{}"))
+        carried.update({key.partition("/")[2]: sum(nodes.values()) for key, nodes in holders.items()})
+    return carried
+
+
+def _size(world, name):
+    return dig(world.documents.get(("GPUComposition", name)), "spec", "size", default=0)
+
+
+def _is_surplus(world, gone, after):
+    """A composition that shrinks gives up a node, if it has all that it asks for without it."""
+    holders, left = _grants([gone]), _grants(after.values())
+    return bool(holders) and all(left[name] >= _size(world, name) for name in holders)
 
 
 def _is_outdated(world, live):
@@ -78,6 +96,8 @@ def nothing_is_leaked(world, live, forgotten, said):
     left = [each for each in live.values() if is_ours(each) and not world.wants(each)]
     leaked = [key_of(each) for each in left if uid(each) not in forgotten]
     require(not leaked, "an object was leaked", leaked)
+    excess = {name: held for name, held in _grants(live.values()).items() if held > _size(world, name)}
+    require(forgotten or not excess, "a GPU was leaked", excess)
     # A pass looks only at the kinds that it renders, and GPUs that are kept have a warning of their own.
     kinds = {each["kind"] for each in live.values() if is_ours(each) and world.wants(each)}
     visible = [key_of(each) for each in left if each["kind"] in kinds - {"ComposabilityRequest"}]
