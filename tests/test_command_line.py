@@ -11,7 +11,7 @@ import urllib3
 
 from reconciler.cli import app
 from reconciler.kinds import PACKAGE_OF
-from tests.support.manifests import config_map
+from tests.support.manifests import config_map, manifest
 
 TOP = Path(__file__).parent.parent
 
@@ -45,6 +45,20 @@ def test_the_shell_completes_commands_and_flags(offline):
 
     assert complete("p") == ["plan", "preview"]
     assert complete("sync", "--allow") == ["--allow-mass-delete"]
+
+
+def test_the_last_line_says_what_the_command_did(repo):
+    repo.put(config_map("a"), manifest("absent.example.com/v1", "Thing", "b"))
+    assert f"Did not fully sync {repo.name}: 1 created, 1 failed." in repo.run("sync", code=1).out
+    assert f"Orphaned {repo.name}" in repo.run("destroy", "--confirm", repo.name, "--orphan").out
+    repo.put(config_map("a"))
+    assert f"Synced {repo.name}" in repo.run("sync").out
+    assert f"Destroyed {repo.name}: 1 deleted." in repo.run("destroy", "--confirm", repo.name).out
+
+
+def test_install_refuses_an_interval_that_run_would_refuse(offline):
+    arguments = "install", offline.folder, "--image", "x", "--interval", "0s"
+    assert "must be above zero" in offline.run(*arguments, code=2).err
 
 
 def test_colour_and_progress_appear_only_on_a_terminal(repo):

@@ -41,6 +41,7 @@ def destroy(
     from reconciler.core.problems import failure
     from reconciler.engine import destroying
     from reconciler.engine.project import load_settings
+    from reconciler.report.terminal import DESTROY, ORPHAN
     from reconciler.source.source import Source
 
     patience = options.seconds(timeout)
@@ -59,4 +60,4 @@ def destroy(
         ):
             control = Control(timeout=patience, progress=progress, stopping=stopping)
             outcome = destroying.destroy(project, client, control, orphan=orphan, dry_run=dry_run)
-    show_outcome(outcome, output)
+    show_outcome(outcome, output, verb=ORPHAN if orphan else DESTROY)

@@ -76,7 +76,8 @@ def install(
         schedule = schedule and checked_schedule(schedule)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--schedule") from None
-    options.seconds(interval)
+    if not options.seconds(interval):
+        raise typer.BadParameter("must be above zero", param_hint="--interval")
     with reporting(output):
         address = parse_address(url)
         if address.login:

@@ -8,12 +8,14 @@ from reconciler.report.wording import printable
 
 _PLAIN_WORD = re.compile(r"(?!GH-)(?:[A-Z0-9]+(?:[-'/,][A-Z0-9]+)*)?", re.IGNORECASE | re.ASCII)
 _PUNCTUATED = re.compile(r"(\(?)(.*?)([).,;:]{0,3})")
+_QUOTED = r"`([^`\s][^`]*)`"
+_WORD_OR_QUOTED = re.compile(rf"\(?{_QUOTED}[).,;:]{{0,3}}(?!\S)|\S+")
 _LONGEST_LINE = 1000
 
 
 def prose(text: str) -> str:
     """Forges find mentions and references after undoing escapes, so any unusual word is set as code."""
-    return " ".join(map(_word, _line(text).split()))
+    return " ".join(_word(found[0]) for found in _WORD_OR_QUOTED.finditer(_line(text)))
 
 
 def code(text: str) -> str:
@@ -36,7 +38,10 @@ def folded(label: str, name: str, body: str) -> str:
 def _word(word: str) -> str:
     parts = _PUNCTUATED.fullmatch(word)
     assert parts
-    return word if _PLAIN_WORD.fullmatch(parts[2]) else f"{parts[1]}{code(parts[2])}{parts[3]}"
+    if _PLAIN_WORD.fullmatch(parts[2]):
+        return word
+    quoted = re.fullmatch(_QUOTED, parts[2])
+    return f"{parts[1]}{code(quoted[1] if quoted else parts[2])}{parts[3]}"
 
 
 def _line(text: str) -> str:

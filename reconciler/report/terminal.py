@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from typer import style
 
@@ -20,7 +20,15 @@ _COLOURS = {
 _DIFF_LINES = 40
 
 
-def outcome_lines(document: Json, *, verbose: bool = False) -> Iterator[str]:
+class Verb(NamedTuple):
+    base: str
+    past: str
+
+
+SYNC, DESTROY, ORPHAN = Verb("sync", "Synced"), Verb("destroy", "Destroyed"), Verb("orphan", "Orphaned")
+
+
+def outcome_lines(document: Json, *, verbose: bool = False, verb: Verb = SYNC) -> Iterator[str]:
     is_plan = document["level"] != "applied"
     for change in document["changes"]:
         sign = wording.SIGNS[change["action"]]
@@ -36,13 +44,20 @@ def outcome_lines(document: Json, *, verbose: bool = False) -> Iterator[str]:
         yield ""
     for spec, texts in notes.items():
         yield from (printable(f"{spec}: {text}") for text in texts)
-    verb = "Plan for" if is_plan else "Refused to sync" if document["refused"] else "Synced"
     yield "\n" * bool(document["changes"]) + style(
-        f"{verb} {wording.title(document)}: {wording.counts(document)}.", bold=True
+        f"{_verdict(document, verb)} {wording.title(document)}: {wording.counts(document)}.", bold=True
     )
     facts = [wording.LEVELS[document["level"]]] if is_plan else []
     facts += [wording.traffic(document)] if document["level"] != "offline" else []
     yield style("; ".join(facts), dim=True)
+
+
+def _verdict(document: Json, verb: Verb) -> str:
+    if document["level"] != "applied":
+        return "Plan for"
+    if document["refused"]:
+        return f"Refused to {verb.base}"
+    return f"Did not fully {verb.base}" if document["errors"] else verb.past
 
 
 def gc_lines(document: Json) -> Iterator[str]:

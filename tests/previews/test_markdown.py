@@ -142,3 +142,7 @@ def test_any_text_stays_inert(text):
 )
 def test_ordinary_words_stay_as_they_are(text):
     assert prose(text) == text
+
+
+def test_a_command_quoted_in_a_hint_stays_one_piece_of_code():
+    assert prose("try `reconciler sandbox up`, or (`sync`)") == "try `reconciler sandbox up`, or (`sync`)"
