@@ -94,7 +94,11 @@ class Enforcer:
 
     def _survey(self, custody: Custody) -> Survey:
         try:
-            return custody.survey(self._reader, may_release=self._control.prune)
+            found = custody.survey(self._reader, may_release=self._control.prune)
+            # A version that has gone may have a successor, under which the objects live on.
+            if found.discovery != self._reader.discovery():
+                found = custody.survey(self._reader, may_release=self._control.prune)
+            return found
         except (ApiError, Halted):
             raise
         except Failure as error:

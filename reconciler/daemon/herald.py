@@ -35,6 +35,8 @@ class Herald:
         """Where Events go, while this replica leads."""
         self._board, self._metrics, self._commit_status = board, metrics, commit_status
         self._said: dict[str, object] = {}
+        self._told: dict[bool, str] = {}
+        """The last commit to succeed and the last to fail: one may be enforced while the other is refused."""
         self._forge = ThreadPoolExecutor(1)
 
     def passed(self, outcome: Outcome, triggers: set[str], seconds: float) -> None:
@@ -154,16 +156,14 @@ class Herald:
         self._try("write an Event", partial(client.create, _EVENTS, event))
 
     def _tell_forge(self, revision: Revision | None, succeeded: bool, words: str) -> None:
-        venue = self.venue
-        if (
-            self._commit_status
-            and venue
-            and revision
-            and self._is_news(f"status {succeeded}", revision.commit)
-        ):
-            if self._said.get(f"status {not succeeded}") == revision.commit:
-                del self._said[f"status {not succeeded}"]
-            tell = partial(self._commit_status, revision.commit, venue[1], succeeded, words)
+        if not (self._commit_status and self.venue and revision):
+            return
+        commit = revision.commit
+        if self._told.get(succeeded) != commit:
+            self._told = {key: each for key, each in self._told.items() if each != commit} | {
+                succeeded: commit
+            }
+            tell = partial(self._commit_status, commit, self.venue[1], succeeded, words)
             self._forge.submit(self._try, "set the commit's status", tell)
 
     def _try(self, what: str, action: Callable[[], object]) -> None:

@@ -78,10 +78,11 @@ class Leadership:
             )
 
     def resign(self) -> None:
-        for lease in filter(None, (self._lease, self._former_lease)):
-            lease.release()
+        # First, or it would take the release for a loss.
         if self._mirror:
             self._mirror.stop()
+        for lease in filter(None, (self._lease, self._former_lease)):
+            lease.release()
 
     def _take_former(self) -> str | None:
         lease = self._former_lease

@@ -42,6 +42,12 @@ class _Post:
     allocations: Allocations
     collector: Collector
 
+    def is_for(self, project: Project) -> bool:
+        return (self.leadership.identity, self.leadership.former) == (
+            project.identity,
+            former_identity(project),
+        )
+
     def leave(self) -> None:
         self.collector.close()
         self.allocations.close(leading=self.leadership.leads)
@@ -121,29 +127,25 @@ class Loop:
                 self._pass(post, triggers - {LOOK}, started)
             if LOOK in triggers or (self.revisions.good is not self._shown and not self.alarm.is_ringing):
                 self._show(post)
+        except Failure as error:
+            self._broke_off(post, list(error.problems), triggers, started)
         except Exception as error:
-            if not isinstance(error, Failure):
-                log.exception("internal error in a pass")
-            problems = (
-                error.problems
-                if isinstance(error, Failure)
-                else [Problem(f"internal error ({type(error).__name__})")]
-            )
-            if project := self.revisions.anchor:
-                self.herald.passed(
-                    Outcome(project, Level.APPLIED, errors=list(problems)),
-                    triggers,
-                    time.monotonic() - started,
-                )
-            self._failed(post)
+            log.exception("internal error in a pass")
+            self._broke_off(post, [Problem(f"internal error ({type(error).__name__})")], triggers, started)
+
+    def _broke_off(self, post: _Post, problems: list[Problem], triggers: set[str], started: float) -> None:
+        if project := self.revisions.anchor:
+            outcome = Outcome(project, Level.APPLIED, errors=problems)
+            self.herald.passed(outcome, triggers, time.monotonic() - started)
+        self._failed(post)
 
     def _post_for(self, project: Project) -> _Post:
-        place = project.identity, former_identity(project)
-        if self._post and (self._post.leadership.identity, self._post.leadership.former) == place:
+        if self._post and self._post.is_for(project):
             return self._post
         if self._post:
             self._post.leave()
         client = self._client = self._client or self.connect(project)
+        place = project.identity, former_identity(project)
         reader = WatchedReader(client, self._hear)
         self._post = post = _Post(
             Leadership(client, *place, lambda: self.alarm.ring("lease"), self.fetcher.wake),
@@ -186,6 +188,10 @@ class Loop:
             revisions.fall_back(post.enforcer.recorded())
             outcome = self._try_out(post, revisions.trial) if revisions.trial else None
         project, leads = revisions.good, post.leadership.leads
+        if project and not post.is_for(project):
+            # A rename was refused, and the good revision has another Lease and another state.
+            self.alarm.ring("revision")
+            return
         if project and leads and not outcome:
             outcome = self._enforce(post, project, on_trial=False)
         self._publish()

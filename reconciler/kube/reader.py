@@ -39,8 +39,7 @@ class Reader:
         try:
             return self.client.list(resource, namespace, selector, name=name).items
         except ApiError as error:
-            # A kind whose CRD was deleted has no objects.
-            return [] if error.status == 404 else unknown(error)
+            return unknown(error)
 
     def learn(
         self, resource: Resource, ref: ObjectRef, now: Manifest | None, deleted: Manifest | None = None
@@ -79,12 +78,12 @@ class Reader:
     ) -> tuple[list[Manifest], dict[str, Unknown]]:
         """What matches in the namespaces of `refs`, and maybe beyond; and those that cannot be read."""
         namespaces = sorted({ref.namespace for ref in refs})
-        everywhere = self.collection(resource, namespaces[0] if len(namespaces) == 1 else "", selector)
+        everywhere = self._existing(resource, namespaces[0] if len(namespaces) == 1 else "", selector)
         if not isinstance(everywhere, Unknown):
             return everywhere, {}
         if len(namespaces) == 1 or not everywhere.forbidden:
             return [], dict.fromkeys(namespaces, everywhere)
-        each = {namespace: self.collection(resource, namespace, selector) for namespace in namespaces}
+        each = {namespace: self._existing(resource, namespace, selector) for namespace in namespaces}
         return (
             [item for fact in each.values() if not isinstance(fact, Unknown) for item in fact],
             {namespace: fact for namespace, fact in each.items() if isinstance(fact, Unknown)},
@@ -102,6 +101,11 @@ class Reader:
         except ApiError as error:
             return unknown(error)
 
+    def _existing(self, resource: Resource, namespace: str, selector: Selector) -> Fact:
+        """A kind whose CRD was deleted has no objects."""
+        fact = self.collection(resource, namespace, selector)
+        return [] if isinstance(fact, Unknown) and fact.not_served else fact
+
     def _possibly_present(
         self, resource: Resource, refs: list[ObjectRef]
     ) -> list[tuple[Resource, ObjectRef]]:
@@ -118,4 +122,4 @@ class Reader:
 
 
 def unknown(error: ApiError) -> Unknown:
-    return Unknown(error.problems[0].message, forbidden=error.status == 403)
+    return Unknown(error.problems[0].message, forbidden=error.status == 403, not_served=error.status == 404)

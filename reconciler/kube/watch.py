@@ -90,6 +90,9 @@ class Watch(ABC):
                     self.error = error
             except (HTTPError, OSError, ValueError) as error:
                 log.debug("the watch on %s broke: %s", self._resource.plural, type(error).__name__)
+            except Exception:
+                log.exception("internal error in the watch on %s", self._resource.plural)
+                self.version = ""
             self._stopped.wait(pause * random.uniform(0.5, 1.0))
             pause = min(pause * 2, _LONGEST_PAUSE)
 

@@ -126,16 +126,14 @@ class WatchedReader(Reader):
         self._used = set()
         self.drop_unused()
 
-    def _mirror(self, key: _Key) -> Mirror | Fact:
-        if (mirror := self._mirrors.get(key)) and mirror.error is None:
-            return mirror
-        if mirror:
-            self._mirrors.pop(key).stop()
+    def _mirror(self, key: _Key) -> Mirror | Unknown:
+        if (known := self._mirrors.get(key)) and known.error is None:
+            return known
         if key in self._refusals and time.monotonic() < self._refusals[key][0]:
             return self._refusals[key][1]
 
         def hear(before: Manifest | None, after: Manifest | None) -> None:
-            if fresh.version or key in self._mirrors:
+            if self._mirrors.get(key) is fresh or fresh.version:
                 self._hearer(before, after, key in self._decisive)
 
         fresh = Mirror(self.client, key.resource, hear, key.namespace, key.selector, key.name)
@@ -144,5 +142,19 @@ class WatchedReader(Reader):
         except ApiError as error:
             if error.status == 403:
                 self._refusals[key] = time.monotonic() + _REFUSAL_LIFETIME, unknown(error)
-            return [] if error.status == 404 else unknown(error)
+            if error.status == 404:
+                self._discovery = None
+            # After any other failure the broken watch stays, as it tells of changes once it is back.
+            if known and error.status in (403, 404):
+                self._mirrors.pop(key).stop()
+            return unknown(error)
+        if known:
+            known.stop()
+            # The reader may be the page, and no pass has heard what changed while the watch was broken.
+            if _versions(known) != _versions(fresh):
+                self._hearer(None, None, key in self._decisive)
         return fresh
+
+
+def _versions(mirror: Mirror) -> set[str]:
+    return {item["metadata"]["resourceVersion"] for item in mirror.items()}

@@ -2,13 +2,16 @@
 
 import json
 import threading
+from contextlib import closing
 
 import pytest
 
+from reconciler.core.facts import Unknown
 from reconciler.core.selectors import Selector
 from reconciler.kube.client import CONFIG_MAPS, Client
 from reconciler.kube.credentials import Access
 from reconciler.kube.mirror import Mirror
+from reconciler.kube.watched import WatchedReader
 from tests.support.cluster import eventually
 from tests.support.manifests import config_map
 from tests.support.proxy import Answer, Drop
@@ -100,3 +103,35 @@ def test_a_mirror_says_so_while_it_is_out_of_date(start, proxy):
     assert eventually(lambda: mirror.error).status == 403
     allowed.set()
     eventually(lambda: mirror.error is None)
+
+
+def test_a_listener_that_raises_does_not_end_the_watch(start, add, monkeypatch):
+    mirror = start()
+    monkeypatch.setattr(mirror, "_listener", lambda before, after: {}["absent"])
+    add("a")
+    eventually(mirror.items)
+    add("b")
+    eventually(lambda: len(mirror.items()) == 2)
+
+
+@pytest.mark.parametrize("lists_fail_too", [False, True])
+def test_a_change_behind_a_broken_watch_is_announced(add, proxy, namespace, caplog, lists_fail_too):
+    def read():
+        return reader.collection(CONFIG_MAPS, namespace, Selector.parse("watched"))
+
+    announced = []
+    proxy.rule = lambda request: Answer(400) if "watch=true" in request.path else None
+    with (
+        Client(Access(str(proxy.kubeconfig))) as client,
+        closing(WatchedReader(client, lambda *change: announced.append(change[2]))) as reader,
+    ):
+        read()
+        eventually(lambda: "cannot watch" in caplog.text)
+        add("a")
+        if lists_fail_too:
+            proxy.rule = lambda request: Answer(400)
+            assert isinstance(read(), Unknown)
+            proxy.rule = lambda request: None
+        else:
+            assert len(read()) == 1
+        assert eventually(lambda: announced) == [True]
