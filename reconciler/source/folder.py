@@ -1,5 +1,6 @@
 """A working tree."""
 
+import posixpath
 import stat
 from collections.abc import Collection
 from pathlib import Path
@@ -10,6 +11,11 @@ from reconciler.source.snapshot import Node
 class FolderTree:
     def __init__(self, top: Path, submodules: Collection[str] = ()) -> None:
         self._top, self._submodules = top, submodules
+        self._opened: set[str] = set()
+
+    def outermost_opened(self) -> list[str]:
+        """Paths that cover everything read so far, wherever links have led."""
+        return sorted(path for path in self._opened if posixpath.dirname(path) not in self._opened)
 
     def node(self, path: str) -> Node | None:
         try:
@@ -24,10 +30,14 @@ class FolderTree:
         return Node("link" if stat.S_ISLNK(status.st_mode) else "other")
 
     def names(self, path: str) -> list[str]:
-        return [child.name for child in (self._top / path).iterdir()]
+        return [child.name for child in self._open(path).iterdir()]
 
     def read(self, path: str) -> bytes:
-        return (self._top / path).read_bytes()
+        return self._open(path).read_bytes()
 
     def link_target(self, path: str) -> str:
-        return (self._top / path).readlink().as_posix()
+        return self._open(path).readlink().as_posix()
+
+    def _open(self, path: str) -> Path:
+        self._opened.add(path)
+        return self._top / path

@@ -1,8 +1,9 @@
 """A git repository on this machine. Only text and bytes leave it, and no child process outlives a call."""
 
 import os
+import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -71,11 +72,12 @@ class Repository:
         (commit, time, subject), *older = (line.split(" ", 2) for line in lines.split("\n"))
         return Revision(commit, subject, int(time), tuple(fields[0][:12] for fields in older))
 
-    def working_revision(self, prefix: str) -> Revision | None:
+    def working_revision(self, prefix: str, read: Iterable[str] = ()) -> Revision | None:
+        """Dirty if the project differs from HEAD, or any of the paths that were `read` for it does."""
         commit = self.commit_of("HEAD")
         if commit is None:
             return None
-        paths = [f":(literal){prefix}/{root}" if prefix else root for root in ROOTS]
+        paths = {f":(literal){path}" for path in (*(posixpath.join(prefix, root) for root in ROOTS), *read)}
         changed = self.run("status", "--porcelain", "--ignored", "--untracked-files=all", "--", *paths)
         # Hidden files are never read.
         dirty = any(not line.startswith(("!!", "??")) or "/." not in line for line in changed.splitlines())

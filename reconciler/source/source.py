@@ -65,7 +65,7 @@ class Source:
         tree = FolderTree(self._top, self._repository.submodules() if has_submodules else ())
         files = read_files(tree, self._prefix)
         try:
-            revision = self._repository.working_revision(self._prefix)
+            revision = self._repository.working_revision(self._prefix, tree.outermost_opened())
         except Failure:
             revision = None
         return Snapshot(files, revision, self._prefix)

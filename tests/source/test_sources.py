@@ -22,6 +22,18 @@ def test_a_ref_is_read_in_place_of_the_working_tree(offline):
     assert offline.run("validate", "-o", "json").json["dirty"]
 
 
+@pytest.mark.parametrize("link, target", [("specs/a.yaml", "../common/a.yaml"), ("specs/more", "../common")])
+def test_an_edit_behind_a_link_is_an_uncommitted_change(offline, link, target):
+    offline.write("common/a.yaml", config_map("a"))
+    offline.put(config_map("b"))
+    (offline.folder / link).symlink_to(target)
+    offline.commit()
+    offline.write("notes.txt", "not part of the project")
+    assert not offline.run("validate", "-o", "json").json["dirty"]
+    offline.write("common/a.yaml", config_map("a", data={"k": "edited"}))
+    assert offline.run("validate", "-o", "json").json["dirty"]
+
+
 def test_any_commit_behind_the_tip_of_a_url_can_be_pinned(offline):
     first = commit_value(offline, "first")
     offline.git("tag", "-a", "v1", "-m", "v1")
