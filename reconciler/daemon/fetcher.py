@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 # However many webhooks arrive, the git host is asked no more often than this.
 _LEAST_GAP = 0.1
+_PATIENCE_AT_EXIT = 2.0
 
 
 class Fetched(NamedTuple):
@@ -28,15 +29,20 @@ class Fetcher:
         self.latest: Fetched | None = None
         self.thread = threading.Thread(target=self._follow, name="fetcher", daemon=True)
         self._source, self._interval, self._announce = source, interval, announce
-        self._wanted = threading.Event()
+        self._wanted, self._closed = threading.Event(), threading.Event()
 
     def wake(self) -> None:
         self._wanted.set()
 
+    def close(self) -> None:
+        """Lets a fetch end before its folder is removed, unless the git host hangs."""
+        self._closed.set()
+        self._wanted.set()
+        self.thread.join(_PATIENCE_AT_EXIT)
+
     def _follow(self) -> None:
         failures, known = 0, None
-        while True:
-            self._wanted.clear()
+        while not self._closed.is_set():
             started, result = time.monotonic(), self._read()
             is_new = isinstance(result, Snapshot) and result != known
             if isinstance(result, Snapshot):
@@ -46,6 +52,7 @@ class Fetcher:
             self._announce("revision" if is_new else "interval")
             time.sleep(_LEAST_GAP)
             self._wanted.wait(min(self._interval, pause_after(failures)) if failures else self._interval)
+            self._wanted.clear()
 
     def _read(self) -> Snapshot | Failure:
         try:

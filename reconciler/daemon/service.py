@@ -61,7 +61,7 @@ class Service:
             )
             threading.Thread(target=relay_pushes, name="pushes", daemon=True).start()
             fetcher.thread.start()
-            with closing(Server(routes, *self.listen)) as server:
+            with closing(fetcher), closing(Server(routes, *self.listen)) as server:
                 log.info(
                     "following %s; listening on %s",
                     source.address.url,

@@ -19,7 +19,8 @@ class Remote:
 
     def __init__(self, address: Address, credentials: Path | None = None) -> None:
         self._address, self._credentials = address, credentials
-        self._scratch = TemporaryDirectory(prefix="reconciler-git-")
+        # A fetch that hangs may still be writing here when the process ends.
+        self._scratch = TemporaryDirectory(prefix="reconciler-git-", ignore_cleanup_errors=True)
         self._folder = Path(self._scratch.name)
         self.repository = Repository(self._folder)
         self.repository.run("init", "--quiet", "--bare")

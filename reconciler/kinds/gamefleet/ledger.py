@@ -166,7 +166,7 @@ def decode(stored: Manifest) -> Ledger | None:
                 each["total"],
                 {int(at): n for at, n in each["recent"].items()},
                 each["policy"] and Policy(*each["policy"]),
-                each.get("listed_at", 0),
+                each["listed_at"],
             )
             for key, each in content["fleets"].items()
         }
