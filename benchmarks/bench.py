@@ -24,7 +24,7 @@ APP_KINDS = ("ServiceAccount", "ConfigMap", "Service", "Deployment")
 _LAUNCHER = (
     "import os, sys, time; began = time.perf_counter(); "
     "_, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0); "
-    "open(sys.argv[1], 'w').write(f'{time.perf_counter() - began} {usage.ru_maxrss}'); "
+    "print(time.perf_counter() - began, usage.ru_maxrss, sum(usage[:2]), file=open(sys.argv[1], 'w')); "
     "sys.exit(os.waitstatus_to_exitcode(status))"
 )
 
@@ -33,6 +33,7 @@ class Figures(NamedTuple):
     seconds: float
     requests: float
     megabytes: float
+    cpu_seconds: float
 
     def cells(self):
         return [f"{self.seconds:.2f} s", f"{self.requests:,.0f}", f"{self.megabytes:.0f} MB"]
@@ -59,9 +60,9 @@ class Bench:
         with self.cluster.requests() as requests:
             done = subprocess.run([*launcher, *map(str, command)], env=env, capture_output=True, text=True)
         assert done.returncode in codes, f"{command} ended with {done.returncode}:\n{done.stderr[-2000:]}"
-        seconds, kilobytes = map(float, result.read_text().split())
+        seconds, kilobytes, cpu_seconds = map(float, result.read_text().split())
         self.output = done.stdout
-        return Figures(seconds, len(requests), kilobytes / 1024)
+        return Figures(seconds, len(requests), kilobytes / 1024, cpu_seconds)
 
     def ours(self, command, repo, *flags):
         return self.measure(COMMAND, command, repo.folder, *flags)
@@ -94,7 +95,7 @@ def bench():
         yield Bench(Path(folder), sandbox)
 
 
-def app(name, namespace, tag=1):
+def app(name, namespace, tag=1, **addressing):
     resources = {"requests": {"cpu": "100m", "memory": "128Mi"}}
     web = deployment(
         name,
@@ -104,7 +105,7 @@ def app(name, namespace, tag=1):
         resources=resources,
         envFrom=[{"configMapRef": {"name": name}}],
     )
-    service = {"selector": {"app": name}, "ports": [{"port": 80, "targetPort": 8080}]}
+    service = {"selector": {"app": name}, "ports": [{"port": 80, "targetPort": 8080}], **addressing}
     return [
         manifest("v1", "ServiceAccount", name, namespace),
         config_map(name, namespace, {"MODE": "production", "NAME": name}),
@@ -113,11 +114,12 @@ def app(name, namespace, tag=1):
     ]
 
 
-def write_apps(repo, namespaces, each, changed=0, folder="specs"):
+def write_apps(repo, namespaces, each, changed=0, folder="specs", **addressing):
     """One file for each app. The first `changed` have a new image."""
     places = [(namespace, f"app-{number}") for namespace in namespaces for number in range(each)]
     for index, (namespace, name) in enumerate(places):
-        repo.write(f"{folder}/{namespace}/{name}.yaml", *app(name, namespace, 2 if index < changed else 1))
+        tag = 2 if index < changed else 1
+        repo.write(f"{folder}/{namespace}/{name}.yaml", *app(name, namespace, tag, **addressing))
 
 
 def print_table(title, header, rows):

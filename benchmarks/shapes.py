@@ -12,34 +12,42 @@ from benchmarks.bench import RUNS, bench, median, print_table, write_apps
 from reconciler.sandbox import tool
 from tests.support.manifests import spec
 
-HEADER = ["Repository", "Work", "Time", "Requests", "Peak memory", "For each object"]
+HEADER = ["Repository", "Work", "Time", "Requests", "Peak memory", "Time per object", "Client CPU per object"]
+LATER = {"sync with nothing to do": "sync", "plan": "plan"}
 
 
-def rows_for(on, title, repo, objects):
+def rows_for(on, title, repo, objects, later=LATER):
     """A first sync can be had once for each state, so it is one run."""
     works = {"first sync": on.ours("sync", repo)}
     assert f"{objects:,} created" in on.output, on.output[-300:]
-    for work, command in (("sync with nothing to do", "sync"), ("plan", "plan")):
+    for work, command in later.items():
         works[work] = median([on.ours(command, repo) for _ in range(RUNS)])
         assert f"no changes, {objects:,} unchanged" in on.output
     return [
-        [title, work, *each.cells(), f"{each.seconds / objects * 1000:.2f} ms"]
+        [
+            title,
+            work,
+            *each.cells(),
+            *(f"{s / objects * 1000:.2f} ms" for s in (each.seconds, each.cpu_seconds)),
+        ]
         for work, each in works.items()
     ]
 
 
-def apps(namespaces):
+def apps(namespaces, *, headless=False):
+    """Headless Services are a control: the server takes longer over each cluster IP than over the last."""
     with bench() as on:
-        names = [f"team-{number}" for number in range(namespaces)]
+        names, objects = [f"team-{number}" for number in range(namespaces)], namespaces * 100
         repo = on.project("apps")
         on.namespaces(*names)
+        if headless:
+            write_apps(repo, names, 25, clusterIP="None")
+            return rows_for(on, f"{objects:,} objects, headless Services", repo, objects, later={})
         write_apps(repo, names, 25)
-        rows = rows_for(
-            on, f"{namespaces * 100:,} objects in {namespaces} namespaces", repo, namespaces * 100
-        )
+        rows = rows_for(on, f"{objects:,} objects in {namespaces} namespaces", repo, objects)
         shards = on.cluster.list("ConfigMap", "reconciler-system")
         size = sum(len(each["binaryData"]["state.gz"]) for each in shards) * 3 // 4
-        print(f"state of {namespaces * 100:,} objects: {size / 1000:,.0f} kB in {len(shards)} ConfigMaps")
+        print(f"state of {objects:,} objects: {size / 1000:,.0f} kB in {len(shards)} ConfigMaps")
         return rows
 
 
@@ -125,8 +133,9 @@ def distant():
         write_apps(repo, ["apps"], 500)
         rows = rows_for(on, title, repo, 2000)
         theirs = on.measure(tool("kubectl"), "apply", "--server-side", "-R", "-f", repo.folder / "specs")
-        return [*rows, [title, "kubectl, nothing to do", *theirs.cells(), f"{theirs.seconds / 2:.2f} ms"]]
+        return [*rows, [title, "kubectl, nothing to do", *theirs.cells(), "", ""]]
 
 
 if __name__ == "__main__":
-    print_table("Other shapes", HEADER, [*apps(20), *apps(200), *claims(), *bundle(), *distant()])
+    sizes = [row for headless in (False, True) for size in (20, 200) for row in apps(size, headless=headless)]
+    print_table("Other shapes", HEADER, [*sizes, *claims(), *bundle(), *distant()])
