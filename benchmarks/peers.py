@@ -52,7 +52,7 @@ def measure(on):
                 on.measure(*plan, "--deep")
                 assert fast == json.loads(on.output)["changes"], "the fast plan differs from the deep one"
             on.empty(["apps"], (*APP_KINDS, "Secret"))
-    return {key: median(each) for key, each in runs.items()}
+    return runs
 
 
 def draw(results):
@@ -70,16 +70,20 @@ def draw(results):
     figure.savefig(CHART, facecolor="white", metadata={"Date": None, "Creator": None})
 
 
+def report(runs):
+    results = {key: median(each) for key, each in runs.items()}
+
+    def row(work, name):
+        own, times = results[work, name], sorted(each.seconds for each in runs[work, name])
+        speed = results[work, "kubectl"].seconds / own.seconds
+        return [work, name, *own.cells(), f"{times[0]:.1f} to {times[-1]:.1f} s", f"{speed:.1f}×"]  # noqa: RUF001
+
+    header = ["Work", "Tool", "Time", "Requests", "Peak memory", "Range of times", "Speed against kubectl"]
+    keys = sorted(runs, key=lambda key: (FIRST, IDLE, PLAN).index(key[0]))
+    print_table("2,000 objects", header, [row(*key) for key in keys])
+    draw(results)
+
+
 if __name__ == "__main__":
     with bench() as on:
-        results = measure(on)
-    rows = [
-        [work, name, *figures.cells(), f"{results[work, 'kubectl'].seconds / figures.seconds:.1f}×"]  # noqa: RUF001
-        for wanted in (FIRST, IDLE, PLAN)
-        for (work, name), figures in results.items()
-        if work == wanted
-    ]
-    print_table(
-        "2,000 objects", ["Work", "Tool", "Time", "Requests", "Peak memory", "Speed against kubectl"], rows
-    )
-    draw(results)
+        report(measure(on))

@@ -38,7 +38,7 @@ class Writer:
     def write(self, candidate: Candidate, replacement: Change | None = None) -> Written:
         try:
             if candidate.live is None:
-                return self._create(candidate, replace(candidate.created(), diff=()))
+                return self._create(candidate, candidate.created(with_contents=False))
             if replacement:
                 return self._replace(candidate, candidate.live, replacement)
             return self._update(candidate, candidate.live)

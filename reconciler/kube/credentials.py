@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,6 +18,7 @@ from reconciler.core.problems import Failure, failure
 _TOKEN_FILE_LIFETIME = 60.0
 _EXPIRY_MARGIN = 30.0
 _POOL_SIZE = 128
+_parse_host = cache(urllib3.util.parse_url)
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,14 @@ class Session:
     host: str
     authorization: str | None
     pool: urllib3.PoolManager
+
+    def open(self, method: str, path: str, **options: Any) -> urllib3.BaseHTTPResponse:
+        """Asks the host's own pool where it can: the manager's parsing of each URL slows a large sync."""
+        address = _parse_host(self.host)
+        if address.scheme != "https":
+            return self.pool.urlopen(method, self.host + path, **options)
+        own = self.pool.connection_from_host(address.host, address.port, address.scheme)
+        return own.urlopen(method, (address.path or "") + path, assert_same_host=False, **options)
 
 
 class Credentials:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlencode
 
@@ -103,9 +104,9 @@ class Transport:
                 with self.throttle.slot(urgent=urgent):
                     if method != "GET" and not urgent:
                         self.fence()
-                    answer = session.pool.urlopen(
+                    answer = session.open(
                         method,
-                        session.host + url,
+                        url,
                         body=payload,
                         headers=headers | _identify(session),
                         timeout=urllib3.Timeout(connect=_CONNECT_TIMEOUT, read=timeout),
@@ -146,8 +147,13 @@ class Transport:
     def _set_clock(self, answer: urllib3.BaseHTTPResponse) -> None:
         # Only a short answer, which is one with a length, arrives soon after its Date was written.
         if "Date" in answer.headers and "Content-Length" in answer.headers:
-            offset = parsedate_to_datetime(answer.headers["Date"]).timestamp() + 0.5 - time.time()
+            offset = _moment(answer.headers["Date"]) + 0.5 - time.time()
             self._clock_offset = offset if abs(offset) > _CLOCK_TOLERANCE else 0.0
+
+
+@lru_cache(maxsize=2)
+def _moment(date: str) -> float:
+    return parsedate_to_datetime(date).timestamp()
 
 
 def _encode(body: Any) -> bytes:

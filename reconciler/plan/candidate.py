@@ -182,10 +182,11 @@ class Candidate:
         managed = tree_of(ownership.ours | ownership.takeable)
         return self.updated(approximate_diff(self.live, self.body(self.live), managed))
 
-    def created(self) -> Change:
+    def created(self, *, with_contents: bool = True) -> Change:
         vanished = bool(self.entry and self.entry.uid and self.entry.sent == self.sent)
         reason = "drift: deleted from the cluster" if vanished else self.cause or f"added in {self.revision}"
-        return replace(self.desired.change(Action.CREATE, reason, self.desired.contents()), drift=vanished)
+        contents = self.desired.contents() if with_contents else ()
+        return replace(self.desired.change(Action.CREATE, reason, contents), drift=vanished)
 
     def updated(self, changes: list[FieldChange]) -> Change:
         if not changes or self.live is None:
