@@ -1,6 +1,7 @@
 """What goes on the wire, and what happens when the answer is no."""
 
 import json
+from dataclasses import replace
 from itertools import chain, repeat
 
 import pytest
@@ -120,3 +121,11 @@ def test_a_credential_plugin_is_asked_again_after_a_401(tmp_path, proxy, namespa
         issue("t2")
         assert client.get(CONFIG_MAPS, namespace, "absent") is None
     assert [each.headers["Authorization"] for each in proxy.seen] == ["Bearer t1", "Bearer t2"]
+
+
+def test_a_path_in_the_address_of_the_server_is_kept(sandbox):
+    with Client(Access(str(sandbox.user_kubeconfig))) as client:
+        session = client.transport._credentials.session()
+        below = replace(session, host=f"{session.host}/api")
+        answer = below.open("GET", "/v1", headers={"Authorization": session.authorization})
+    assert answer.json()["groupVersion"] == "v1"
