@@ -3,7 +3,8 @@
 import threading
 import time
 
-from reconciler.core.objects import Manifest
+from reconciler.core import marks
+from reconciler.core.objects import Manifest, labels_of
 from reconciler.plan.diff import visible
 
 # A burst of events usually belongs together, such as the objects of one `kubectl apply`.
@@ -35,6 +36,10 @@ class Alarm:
         with self._changed:
             reasons, self._reasons = self._reasons, set()
         return reasons
+
+
+def is_saved_state(item: Manifest | None) -> bool:
+    return item is not None and marks.STATE_OF in labels_of(item)
 
 
 def may_change_a_plan(before: Manifest | None, after: Manifest | None) -> bool:

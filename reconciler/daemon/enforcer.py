@@ -62,10 +62,11 @@ class Enforcer:
                 Problem("suspended: nothing is applied or deleted", hint="unset `suspend`")
             )
         else:
-            if found.pruning.deletions() or found.desire.resolution.lets_go:
-                with self._reader.asking_afresh():
+            # A sync that releases GPUs surveys again, and deletes by what it finds then.
+            with self._reader.asking_afresh():
+                if found.pruning.deletions() or found.desire.resolution.lets_go:
                     found = self._survey(custody)
-            outcome = sync(found, custody, self._reader, replace(self._control, impatient=impatient))
+                outcome = sync(found, custody, self._reader, replace(self._control, impatient=impatient))
         if outcome.refused and on_trial:
             raise Unfit(*outcome.errors)
         if on_trial and not self._control.stopping():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from reconciler.apply.control import Control
 from reconciler.core.objects import Manifest, format_time
 from reconciler.core.problems import Failure, Problem
-from reconciler.daemon.alarm import Alarm, may_change_a_plan
+from reconciler.daemon.alarm import Alarm, is_saved_state, may_change_a_plan
 from reconciler.daemon.allocations import Allocations
 from reconciler.daemon.backoff import pause_after
 from reconciler.daemon.board import Board
@@ -160,6 +160,9 @@ class Loop:
 
     def _hear(self, before: Manifest | None, after: Manifest | None, decisive: bool) -> None:
         self.board.outdate()
+        if self._failures and is_saved_state(after):
+            # A pass that fails may save the state every time, and would wake the next before its pause.
+            return
         if decisive and (post := self._post) and post.leadership.leads and may_change_a_plan(before, after):
             self.alarm.ring("watch")
 
@@ -199,7 +202,8 @@ class Loop:
             self.board.outdate()
             self.herald.passed(outcome, triggers, time.monotonic() - started)
         if project and leads:
-            post.collector.follow(None if project.settings.suspend else (project, post.reader.discovery()))
+            collects = self.control.prune and not project.settings.suspend
+            post.collector.follow((project, post.reader.discovery()) if collects else None)
             if not post.enforcer.is_moving:
                 post.leadership.moved()
         # The former project's count is handed over at the end of a move.

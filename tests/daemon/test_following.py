@@ -205,6 +205,15 @@ def test_suspend_stops_all_writing_and_gc_runs_every_interval(origin, start, rep
     eventually(lambda: (value("a"), value("junk")) == ("2", None))
 
 
+def test_no_prune_runs_no_gc_policy(origin, start, cluster, namespace, value):
+    target = {"apiVersion": "v1", "kind": "ConfigMap", "selector": {"old": "true"}}
+    origin.push(spec("GCPolicy", "old", target=target, strategy="OnAge", after="0s"))
+    cluster.create(config_map("junk", namespace, labels={"old": "true"}))
+    runner = start("--no-prune", interval="200ms").ready()
+    eventually(lambda: runner.metric('reconciler_passes_total{result="ok"}') >= 5)
+    assert value("junk")
+
+
 def test_a_rename_under_moved_from_is_followed_and_lost_state_is_rebuilt(
     origin, start, repo, cluster, namespace
 ):
