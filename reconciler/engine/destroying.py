@@ -14,6 +14,7 @@ from reconciler.engine.survey import Survey
 from reconciler.engine.syncing import sync
 from reconciler.kube.client import Client
 from reconciler.kube.reader import Reader
+from reconciler.plan.change import Action
 from reconciler.plan.prune import Fate, Leftover, Pruning
 
 
@@ -64,7 +65,9 @@ def _survey(custody: Custody, reader: Reader, orphan: bool) -> Survey:
     ]
     steps += [released(leftover, "it is protected, or holds what is") for leftover in planned.spared]
     foreign = [leftover.ref for leftover, fate in planned.steps if fate is Fate.FOREIGN]
-    found.pruning = Pruning(steps, planned.forgotten + foreign, planned.untouched)
+    # A sync can leave an unreadable Secret to the next one, but here the state that records it goes.
+    unreadable = [replace(change, action=Action.FAILED) for change in planned.untouched]
+    found.pruning = Pruning(steps, planned.forgotten + foreign, unreadable)
     if planned.spared and not orphan:
         kept = f"{count(len(planned.spared), 'object')} kept: {some(each.ref for each in planned.spared)}"
         found.warnings.append(Problem(kept, hint="they are protected; delete them by hand if that is meant"))

@@ -5,7 +5,7 @@ import pytest
 from reconciler.core import marks
 from tests.support.manifests import config_map, uid
 from tests.support.proxy import Answer
-from tests.support.samples import KEEP, volume_claim
+from tests.support.samples import KEEP, secret, volume_claim
 
 A, B, C = map(config_map, "abc")
 
@@ -65,6 +65,16 @@ def test_a_destroy_that_fails_keeps_the_state_for_the_next(proxied, proxy, names
     proxy.rule = lambda request: None
     proxied.run("destroy", "--confirm", proxied.name)
     assert names() == traces() == set()
+
+
+def test_destroy_keeps_the_state_for_a_secret_that_it_may_not_read(proxied, proxy, live, traces):
+    proxied.put(A, secret(pw="1"))
+    proxied.sync()
+    proxy.rule = lambda request: Answer(403) if "/secrets" in request.path else None
+    assert "cannot be pruned" in proxied.run("destroy", "--confirm", proxied.name, code=1).err
+    proxy.rule = lambda request: None
+    proxied.run("destroy", "--confirm", proxied.name)
+    assert (live("Secret", "token"), traces()) == (None, set())
 
 
 def test_destroying_what_was_never_synced_leaves_nothing_behind(repo, cluster, namespace):
