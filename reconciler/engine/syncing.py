@@ -1,5 +1,6 @@
 """A survey carried out: record the intent, apply, prune, record the result."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
@@ -22,6 +23,7 @@ from reconciler.kube.parallel import side_by_side
 from reconciler.kube.reader import Reader
 from reconciler.plan.candidate import Candidate
 from reconciler.plan.change import Action, Change
+from reconciler.plan.desired import is_kept
 from reconciler.plan.prune import deletion_digest
 from reconciler.plan.restart import version_of
 
@@ -40,10 +42,20 @@ def sync(found: Survey, custody: Custody, reader: Reader, control: Control) -> O
     if first.problems:
         first.warnings.append(Problem("nothing is released or pruned, because of the errors"))
         return first
-    return first.followed_by(_sync(custody.survey(reader), custody, reader, control))
+    replaced = [change.ref for change in first.changes if change.action is Action.REPLACE]
+    return first.followed_by(_sync(custody.survey(reader), custody, reader, control, replaced))
 
 
-def _sync(found: Survey, custody: Custody, reader: Reader, control: Control, *, last: bool = True) -> Outcome:
+def _sync(
+    found: Survey,
+    custody: Custody,
+    reader: Reader,
+    control: Control,
+    replaced: Collection[ObjectRef] = (),
+    *,
+    last: bool = True,
+) -> Outcome:
+    """What an earlier round `replaced` is among the deletions that the guards judge."""
     found = leave_drift(found, control)
     outcome = opening(found, Level.APPLIED)
     # What a plan can leave open, a sync cannot.
@@ -52,7 +64,8 @@ def _sync(found: Survey, custody: Custody, reader: Reader, control: Control, *, 
         for ref, change in found.decided.items()
     }
     replacements = _replacements(found, reader, changes)
-    guard(found, replacements, control, outcome)
+    replaced = {*replaced, *replacements}
+    guard(found, replaced, control, outcome)
     if outcome.refused:
         outcome.add(
             [*replacements.values(), *(leftover.change(fate) for leftover, fate in found.pruning.steps)]
@@ -60,7 +73,7 @@ def _sync(found: Survey, custody: Custody, reader: Reader, control: Control, *, 
         return outcome
 
     candidates = {ref: each for ref, each in found.candidates.items() if ref not in changes}
-    entries = _with_intent(found, candidates, replacements)
+    entries = _with_intent(found, candidates, replaced)
     memory, revision = found.desire.resolution.remember, found.project.snapshot.revision
     custody.save(State(dict(entries), memory, revision or found.state.revision))
     try:
@@ -103,19 +116,23 @@ def _replacements(found: Survey, reader: Reader, changes: dict[ObjectRef, Change
 
 
 def _with_intent(
-    found: Survey, candidates: dict[ObjectRef, Candidate], replacements: dict[ObjectRef, Change]
+    found: Survey, candidates: dict[ObjectRef, Candidate], replaced: Collection[ObjectRef]
 ) -> dict[ObjectRef, Entry]:
     """The inventory with an entry for everything that may get a new UID, so that a kill leaks nothing."""
     entries = dict(found.state.entries)
     for ref, candidate in candidates.items():
-        if not candidate.is_settled and (not candidate.is_recorded or ref in replacements):
+        if not candidate.is_settled and (not candidate.is_recorded or ref in replaced):
             entries[ref] = candidate.intent()
         else:
             entries[ref] = candidate.refreshed(entries[ref])
+    # The mark must outlive an apply that fails, as the next commit may drop the object.
+    for ref, desired in found.desire.objects.items():
+        if (entry := entries.get(ref)) and entry.keep != is_kept(desired.manifest):
+            entries[ref] = entry._replace(keep=not entry.keep)
     for ref in found.pruning.forgotten:
         del entries[ref]
     approve = found.project.settings.prune.approve
-    if approve and approve == deletion_digest(doomed_by_git(found, replacements)):
+    if approve and approve == deletion_digest(doomed_by_git(found, replaced)):
         entries |= {each.ref: each.entry._replace(approved=approve) for each in found.pruning.doomed()}
     return entries
 
