@@ -1,5 +1,6 @@
 """Deletes or releases leftovers, each judged again on the very version that the request names."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, takewhile
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from reconciler.apply.control import Control
 from reconciler.core import marks
 from reconciler.core.objects import ObjectRef
+from reconciler.kube.discovery import discover
 from reconciler.kube.errors import ApiError
 from reconciler.kube.parallel import side_by_side
 from reconciler.kube.reader import Reader
@@ -18,6 +20,7 @@ from reconciler.plan.order import stage_of
 from reconciler.plan.prune import Fate, Leftover, fate_of, recorded_change
 
 _ATTEMPTS = 8
+_PAUSE = 0.2
 
 
 class Pruned(NamedTuple):
@@ -61,6 +64,12 @@ def _prune_one(reader: Reader, applysets: tuple[str, ...], leftover: Leftover, f
             except ApiError as error:
                 if error.status not in (404, 409):
                     raise
+                if error.is_unserved:
+                    # This very sync may have retired the version, and the object lives on under another.
+                    time.sleep(_PAUSE)
+                    if served := discover(client.transport).preferred(ref.group_kind):
+                        leftover = replace(leftover, resource=served)
+                        continue
             live = client.get(leftover.resource, ref.namespace, ref.name)
             fate = fate_of(leftover.entry, live, applysets)
             if live is None or fate in (Fate.FORGET, Fate.TERMINATING):

@@ -162,7 +162,8 @@ class Client:
         try:
             answer: Manifest = self.transport.request("DELETE", _path_to(resource, target), body=options)
         except ApiError as error:
-            if error.status == 404 or (error.status == 409 and "UID" in error.raw_message):
+            is_absent = error.status == 404 and not error.is_unserved
+            if is_absent or (error.status == 409 and "UID" in error.raw_message):
                 return None
             raise
         metadata = answer.get("metadata", {})

@@ -41,6 +41,11 @@ class ApiError(Failure):
         """Whether a write that was pinned to one object, or to one version of it, met another."""
         return self.status == 409 or any(cause.get("field") == "metadata.uid" for cause in self.causes)
 
+    @property
+    def is_unserved(self) -> bool:
+        """Whether a 404 is about the kind or its version, and so says nothing of the object."""
+        return self.status == 404 and not self.details.get("name")
+
     def _problem(self, about_secret: bool) -> Problem:
         label = f"{self.reason or 'HTTP'} {self.status}"
         if self.status == 401:

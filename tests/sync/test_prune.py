@@ -164,6 +164,16 @@ def test_a_namespace_stays_for_an_object_in_it_that_is_kept(repo, cluster, names
         assert "deletionTimestamp" not in cluster.get("Namespace", home)["metadata"]
 
 
+def test_a_mark_to_keep_counts_even_if_its_apply_failed(repo, live):
+    repo.put(A, service())
+    repo.sync()
+    repo.put(A, service(port=99999, annotations=KEEP))
+    repo.sync(code=1)
+    repo.put(A)
+    assert repo.sync().change("Service/web")["reason"].startswith("released")
+    assert live("Service", "web")
+
+
 def test_objects_that_only_copy_our_label_are_not_pruned(repo, cluster, namespace, live):
     repo.put(A, service())
     repo.sync()
@@ -293,6 +303,25 @@ def test_custom_resources_whose_crd_was_deleted_are_forgotten(repo, cluster, nam
     cluster.kubectl("delete", "crd", definition["metadata"]["name"])
     repo.put(A)
     assert repo.sync().json["warnings"] == []
+
+
+def test_an_object_is_pruned_by_the_commit_that_retires_its_version(proxied, proxy, cluster, namespace):
+    group, definition = f"{namespace}.example.com", gadget_definition(namespace)
+    proxied.put(definition, gadget(namespace))
+    proxied.sync()
+    [old] = definition["spec"]["versions"]
+    definition["spec"]["versions"] = [old | {"served": False}, old | {"name": "v2", "storage": False}]
+    proxied.put(definition)
+
+    def once_it_is_retired(request):
+        if request.method == "DELETE":
+            eventually(
+                lambda: cluster.kubectl("get", f"--raw=/apis/{group}/v1/gadgets", check=False).returncode
+            )
+
+    proxy.rule = once_it_is_retired
+    assert proxied.sync().actions["Gadget/one"] == "delete"
+    assert cluster.client.transport.request("GET", f"/apis/{group}/v2/gadgets")["items"] == []
 
 
 def test_the_longest_project_names_stay_distinct(tmp_path, sandbox, namespace, names):
