@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.support.manifests import config_map, manifest, spec
 from tests.support.operators import COHDI, play_cohdi
 from tests.support.proxy import Answer
 from tests.support.repo import Repo
+from tests.support.samples import REPLACE, job
 
 WORKLOAD = {"image": "example.invalid/train:1", "gpusPerPod": 2}
 
@@ -238,6 +240,47 @@ def test_unreadable_capacity_changes_nothing(fabric, repo, proxy):
     proxy.rule = lambda request: Answer(403, body="no") if "resourceslices" in request.path else None
     fabric.sync(fabric.ask("b", 2), code=1)
     assert fabric.grants() == {"a": 4}
+
+
+def test_a_pool_that_is_renamed_while_its_slices_are_incomplete_releases_nothing(fabric, repo):
+    fabric.pool_fields = {"productName": fabric.model}
+    fabric.publish(8, 1)
+    fabric.sync(fabric.ask("a", 4))
+    fabric.publish(4, 2, slices=2)
+    repo.put(fabric.pool() | {"metadata": {"name": f"{repo.name}-new"}}, fabric.ask("a", 4))
+    assert "incomplete" in repo.sync().err
+    assert fabric.grants() == {"a": 4}
+    fabric.publish(4, 3)
+    repo.sync()
+    assert fabric.grants() == {"a": 4}
+    repo.assert_clean()
+
+
+def test_a_renamed_dra_pool_keeps_its_grants(repo, cluster, namespace):
+    def sync(pool, *asks):
+        repo.put(spec("GPUPool", pool, model="A100", backend="dra", capacity=2, productName=namespace), *asks)
+        repo.sync()
+
+    holder, urgent = (
+        spec("GPUComposition", name, model="A100", size=2, priority=priority, workload=WORKLOAD)
+        for name, priority in (("holder", 0), ("urgent", 9))
+    )
+    sync(namespace, holder)
+    sync(namespace, holder, urgent)
+    for _ in range(2):
+        sync(f"{namespace}-new", holder, urgent)
+        assert [each["metadata"]["name"] for each in cluster.list("Deployment", namespace)] == ["holder"]
+
+
+def test_an_approval_of_a_release_and_a_replacement_holds_for_both_rounds(fabric, repo):
+    repo.configure(prune={"limit": 0})
+    fabric.sync(fabric.ask("a", 4), job(annotations=REPLACE))
+    changed = fabric.ask("a", 2), job(image="example.invalid/job:2", annotations=REPLACE)
+    digest = re.search(r"prune\.approve: (\w+)", fabric.sync(*changed, code=1).err)[1]
+    repo.configure(prune={"limit": 0, "approve": digest})
+    result = fabric.sync(*changed)
+    assert (result.actions["Job/migrate"], result.json["warnings"]) == ("replace", [])
+    assert fabric.grants() == {"a": 2}
 
 
 def test_nodes_are_chosen_by_placement_and_grants_on_one_are_added_up(fabric, cluster, namespace):

@@ -43,9 +43,25 @@ class PoolPass:
         self._pool, self._shared, self._into = pool, shared, shared.into
         self._members = {member.path: member for member in members}
         self._is_dra = pool.body.backend == "dra"
-        memory = shared.remembered.data.get(pool.name, {})
         self._nature = [pool.body.backend, pool.body.model]
-        self._memory: Mapping[str, Any] = memory if memory.get("nature") == self._nature else {}
+        self._memory = self._recollection()
+
+    def _recollection(self) -> Mapping[str, Any]:
+        """The pool's memory, and its members' records from like pools that git has renamed or merged."""
+        shared = self._shared
+        alike = {
+            name: each for name, each in shared.remembered.data.items() if each["nature"] == self._nature
+        }
+        inherited = {
+            key: record
+            for name in sorted(alike.keys() - {pool.name for pool in shared.pools})
+            for key, record in alike[name]["requests"].items()
+            if key in self._members
+        }
+        own: Mapping[str, Any] = alike.get(self._pool.name, {})
+        if not inherited:
+            return own
+        return {**own, "nature": self._nature, "requests": inherited | own.get("requests", {})}
 
     def run(self) -> None:
         pool, shared = self._pool, self._shared
@@ -75,6 +91,13 @@ class PoolPass:
         dropped = (f"GPUComposition/{key}" for key in self._memory.get("requests", ()))
         for key in (self._pool.key, *dropped, *(member.key for member in self._members.values())):
             self._into.holds[Part(key, EVERY_PART)] = hold
+        # After a rename, the inventory still has the requests under the pool's former name.
+        parts, of_model = self._shared.remembered.parts, renderings.request_part(self._pool, "")
+        for owner in parts.keys() - {pool.key for pool in self._shared.pools}:
+            if owner.startswith("GPUPool/"):
+                self._into.holds |= {
+                    Part(owner, name): hold for name in parts[owner] if name.startswith(of_model)
+                }
 
     def _render_templates(self) -> None:
         for member in self._members.values() if self._is_dra else ():
