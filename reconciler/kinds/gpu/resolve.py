@@ -29,6 +29,7 @@ class Round:
     """What the pools of one pass share."""
 
     pools: Sequence[Spec[GPUPool]]
+    pool_of: Mapping[str, str]
     facts: Facts
     remembered: Remembered
     context: Context
@@ -115,7 +116,9 @@ class PoolPass:
         shared = self._shared
         others = frozenset(pool_label(each) for each in shared.pools if each is not self._pool)
         nodes, ledger = self._own_nodes(facts[NODES]), self._memory.get("ledger", {})
-        setting = Setting(self._pool, nodes, shared.context.applysets, others, ledger, shared.now)
+        setting = Setting(
+            self._pool, nodes, shared.context.applysets, others, shared.pool_of, ledger, shared.now
+        )
         return (dra.take_stock if self._is_dra else composable.take_stock)(setting, facts)
 
     def _grant(self, stock: Stock, nodes: list[Manifest]) -> None:
