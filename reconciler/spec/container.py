@@ -1,5 +1,6 @@
 """The fields of every kind that runs a container, and the pod template that they make."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, WithJsonSchema, model_validator
@@ -11,6 +12,7 @@ from reconciler.core.objects import Manifest
 from reconciler.spec.model import DnsLabel, DnsName, FieldError, LabelKey, LabelValue, Model, Word, describe
 
 MAIN = "main"
+_QUANTITY = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?")
 PortNumber = Annotated[int, Field(ge=1, le=65535)]
 
 
@@ -154,10 +156,18 @@ def _env_value(written: Any) -> Any:
 
 
 EnvValue = Annotated[EnvSource, BeforeValidator(_env_value, json_schema_input_type=str | EnvSource)]
+
+
+def _quantity(written: Any) -> str:
+    text = repr(written) if describe(written) == "a number" else written
+    if not (isinstance(text, str) and _QUANTITY.fullmatch(text)):
+        raise ValueError("not a quantity; write 2, 500m, 512Mi or 2Gi")
+    return text
+
+
 Quantity = Annotated[
     str,
-    BeforeValidator(lambda written: repr(written) if describe(written) == "a number" else written),
-    Field(pattern=r"^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$"),
+    BeforeValidator(_quantity),
     WithJsonSchema({"type": ["string", "number"], "examples": ["500m", "2Gi"]}),
 ]
 

@@ -133,8 +133,7 @@ def parse(model: type[AnyModel], document: Document, path: Path = ()) -> AnyMode
 def _explain(model: type[BaseModel], error: ErrorDetails) -> tuple[Path, str, str]:
     path, kind, value = tuple(step for step in error["loc"] if step != "[key]"), error["type"], error["input"]
     if kind == "extra_forbidden":
-        known = _fields_at(model, path[:-1])
-        return path, "unknown field", did_you_mean(str(path[-1]), known, f"known here: {', '.join(known)}")
+        return path, "unknown field", _field_hint(model, path)
     if kind == "missing":
         return path, "is required", ""
     if kind == "value_error":
@@ -145,21 +144,45 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> tuple[Path, str, st
         choices = error["ctx"]["expected"].replace("'", "")
         return path, f"must be {choices}", did_you_mean(str(value), choices.replace(" or ", ", ").split(", "))
     if kind in _EXPECTED:
-        hint = ""
-        if kind == "string_type" and isinstance(value, int | float):
-            hint = QUOTE_IT
-        elif kind in ("int_type", "bool_type") and isinstance(value, str):
-            hint = "write it without quotes"
-        return path, f"must be {_EXPECTED[kind]}, not {describe(value)}", hint
+        return path, f"must be {_EXPECTED[kind]}, not {describe(value)}", _type_hint(kind, value)
     return path, error["msg"].replace("Input should", "must"), ""
 
 
-def _fields_at(model: type[BaseModel], path: Path) -> list[str]:
-    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+def _type_hint(kind: str, value: Any) -> str:
+    match kind, value:
+        case "string_type", int() | float():
+            return QUOTE_IT
+        case "int_type", str() if value.removeprefix("-").isdecimal():
+            return "write it without quotes"
+        case "bool_type", str() if value.casefold() in ("true", "false"):
+            return "write it without quotes"
+        case "list_type", str() | int():
+            return "write it as [first, second], even for one item"
+        case "dict_type", [{"name": _}, *_]:
+            return "write {NAME: value}, with no `name` key"
+    return ""
+
+
+def _field_hint(model: type[BaseModel], path: Path) -> str:
+    written, known = str(path[-1]), _fields_at(model, path[:-1])
+    if nearest := did_you_mean(written, known):
+        return nearest
+    if (first_word := re.split("[A-Z_-]", written)[0]) in known:
+        return f"did you mean {first_word}?"
+    homes = [name for name, inner in known.items() if inner and written in _fields_at(inner, ())]
+    return f"it may belong under {' or '.join(homes)}" if homes else f"known here: {', '.join(known)}"
+
+
+def _fields_at(model: type[BaseModel], path: Path) -> dict[str, type[BaseModel] | None]:
+    """Each with the model that it holds, if any."""
+    fields = {
+        field.alias or name: next(_models_in(field.annotation), None)
+        for name, field in model.model_fields.items()
+    }
     for index, step in enumerate(path):
-        if step in fields and (inner := next(_models_in(fields[str(step)].annotation), None)):
+        if inner := fields.get(str(step)):
             return _fields_at(inner, path[index + 1 :])
-    return list(fields)
+    return fields
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:

@@ -29,6 +29,13 @@ IN_SPECS = {
     "number for text in a spec": (LOGS + "  args: [a, 1]\n", 6, "must be text", "quotes"),
     "boolean for text": (MAP + "data:\n  country: NO\n", 6, "not a boolean", "quotes"),
     "number under a numeric key": (MAP + "data:\n  80: 8080\n", 6, "must be text", "quotes"),
+    "wrong unit": (LOGS + "  resources: {limits: {memory: 1GB}}\n", 6, "not a quantity", "2Gi"),
+    "one item for a list": (LOGS + "  constraints: a==b\n", 6, "must be a list", "[first, second]"),
+    "variables as a list": (LOGS + "  env: [{name: A, value: b}]\n", 6, "must be a map", "{NAME: value}"),
+    "field one level too high": (LOGS + "  maxUnavailable: 1\n", 6, "unknown field", "under rollingUpdate"),
+    "field with a word too many": (LOGS + "  envVariables: {}\n", 6, "unknown field", "did you mean env?"),
+    "missing group": (MAP.replace("ConfigMap", "Deployment"), 1, "has no kind Deployment", "apps/v1"),
+    "needless group": (MAP.replace("v1", "apps/v1"), 1, "has no kind ConfigMap", "write v1"),
     "wrong duration": (LOGS + "  minReady: 5 minutes\n", 6, "not a duration", "90s"),
     "wrong constraint": (LOGS + "  constraints:\n  - a==b\n  - a=b\n", 8, "not a constraint", "key==value"),
     "variable twice": (POD + "    env:\n    - {name: A}\n    - {name: A}\n", 10, "A is set twice", "remove"),
@@ -84,6 +91,12 @@ def test_a_mistake_gets_file_line_and_hint(offline, file, text, line, message, h
     [problem] = problems(offline)
     assert (problem["file"], problem["line"]) == (file, line)
     assert message in problem["message"] and hint in problem["hint"]
+
+
+def test_a_word_for_a_number_is_not_blamed_on_quotes(offline):
+    offline.configure(prune={"limit": "two"})
+    [problem] = problems(offline)
+    assert (problem["message"], problem["hint"]) == ("prune.limit: must be a whole number, not text", "")
 
 
 def test_every_mistake_is_reported_at_once(offline):
