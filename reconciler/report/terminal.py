@@ -62,7 +62,9 @@ def _verdict(document: Json, verb: Verb) -> str:
 
 def gc_lines(document: Json) -> Iterator[str]:
     yield from (printable(f"{tally['policy']}: {wording.collection(tally)}") for tally in document["gc"])
-    yield style(wording.traffic(document) if document["gc"] else "The project has no GCPolicy.", dim=True)
+    yield style(
+        wording.traffic(document, " in all") if document["gc"] else "The project has no GCPolicy.", dim=True
+    )
 
 
 def _diff(change: Json, most: int | None) -> Iterator[str]:
@@ -125,8 +127,21 @@ def remark_lines(document: Json) -> Iterator[str]:
     """An error starts with its `file:line`, where editors and CI look for it."""
     for warning in document["warnings"]:
         yield style("warning: ", fg="yellow") + printable(warning)
-    for problem in document["problems"]:
+    for problem in _folded(document):
         place = f"{problem['file']}:{problem['line']}" if problem["file"] else "error"
         yield style(f"{printable(place)}: ", fg="red", bold=True) + printable(problem["message"])
         if problem["hint"]:
             yield style(f"  hint: {printable(problem['hint'])}", dim=True)
+
+
+def _folded(document: Json) -> Iterator[Json]:
+    """One problem for all the objects of a document that fail alike. Their own lines name each of them."""
+    failed = {identity_of(each) for each in document.get("changes", ()) if each["action"] == "failed"}
+    alike: dict[object, list[Json]] = {}
+    for number, problem in enumerate(document["problems"]):
+        subject, _, cause = problem["message"].partition(": ")
+        key = (problem["file"], problem["line"], cause, problem["hint"]) if subject in failed else number
+        alike.setdefault(key, []).append(problem)
+    for first, *others in alike.values():
+        message = first["message"].replace(": ", f" and {len(others):,} more: ", 1)
+        yield first | {"message": message} if others else first

@@ -52,9 +52,9 @@ def counts(document: Json) -> str:
     return ", ".join((terms or ["no changes"]) + rest)
 
 
-def traffic(document: Json) -> str:
+def traffic(document: Json, scope: str = "") -> str:
     figures = document["traffic"]
-    words = count(figures["requests"], "request")
+    words = count(figures["requests"], "request") + scope
     if figures["throttled"] or figures["secondsWaited"]:
         words += f", throttled for {figures['secondsWaited']:.1f}s ({figures['throttled']:,} answered 429)"
     return words
@@ -72,7 +72,8 @@ def notes_for(document: Json) -> dict[str, list[str]]:
 
 def collection(tally: Json) -> str:
     verb, number = ("would delete", tally["due"]) if tally["dryRun"] else ("deleted", tally["deleted"])
-    words = f"{verb} {count(number, tally['kind'])} in {count(tally['requests'], 'request')}"
+    words = f"{verb} {count(number, tally['kind'])}"
+    words += f" in {count(tally['requests'], 'request')}" * bool(tally["requests"])
     words += f", {tally['kept']:,} not due" * bool(tally["kept"])
     words += f", {tally['held']:,} held by finalizers" * bool(tally["held"])
     return words + "; maxPerRun leaves the rest for the next run" * bool(tally["limited"])
