@@ -61,6 +61,52 @@ def test_install_refuses_an_interval_that_run_would_refuse(offline):
     assert "must be above zero" in offline.run(*arguments, code=2).err
 
 
+@pytest.mark.parametrize("address", [".", "git.example/shop"])
+def test_install_refuses_an_address_that_no_pod_could_fetch(offline, address):
+    assert f"{address} is not a git URL" in offline.run("install", address, "--image", "x", code=1).err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["sync", "--dry-run"], "use `reconciler plan`"),
+        (["apply", "-f", "specs"], "Did you mean 'sync'?"),
+        (["diff"], "Did you mean 'plan'?"),
+        (["run", ".", "--timeout", "5min"], "for --timeout: not a duration"),
+    ],
+)
+def test_wrong_usage_points_the_right_way(offline, arguments, advice):
+    assert advice in offline.run(*arguments, code=2).err
+
+
+@pytest.mark.parametrize("part", ["specs", "specs/main.yaml"])
+def test_a_part_of_a_project_is_not_taken_for_an_empty_one(offline, part):
+    offline.put(config_map("a"))
+    said = offline.run("validate", offline.folder / part, code=1).err
+    assert f"is only a part of the project in {offline.folder}\n" in said
+
+
+def test_a_project_inside_another_is_its_own(offline):
+    offline.write("inner/specs/a.yaml", config_map("a"))
+    assert offline.run("validate", offline.folder / "inner").out == "Valid: 0 specs and 1 manifest.\n"
+
+
+def test_one_cause_is_told_once_for_all_the_objects_of_a_spec(repo):
+    job = {"mode": "job", "image": "a"}
+    repo.put(manifest("reconciler.dev/v1", "GlobalService", "warm", namespace="absent", spec=job))
+    told = repo.run("plan", code=1)
+    failed = told.out.count("! failed Job/absent/warm-")
+    assert told.err.count("namespace absent") == 1
+    assert f" and {failed - 1} more: namespace absent is neither" in told.err
+    assert len(repo.plan(code=1).json["problems"]) == failed
+
+
+def test_gc_tells_a_policys_requests_from_the_total(repo):
+    policy = {"target": {"apiVersion": "v1", "kind": "Pod", "selector": "a=b"}, "strategy": "OnCompletion"}
+    repo.put(manifest("reconciler.dev/v1", "GCPolicy", "done", spec=policy))
+    assert re.fullmatch(r"\S+: would delete 0 Pods\n\d+ requests in all\n", repo.run("gc", "--dry-run").out)
+
+
 def test_colour_and_progress_appear_only_on_a_terminal(repo):
     repo.put(config_map("a"))
     assert "\x1b" not in repo.command("plan").text

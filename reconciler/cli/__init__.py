@@ -28,8 +28,15 @@ from reconciler.cli import (
     validate,
 )
 
+_KNOWN_ELSEWHERE_AS = {"apply": "sync", "diff": "plan", "get": "status", "template": "render"}
+
 
 class _Commands(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if (ours := _KNOWN_ELSEWHERE_AS.get(args[0])) and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {ours!r}?")
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)

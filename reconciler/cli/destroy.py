@@ -36,20 +36,20 @@ def destroy(
       reconciler destroy --confirm shop --orphan
     """
     from reconciler.apply.control import Control
+    from reconciler.cli.locating import open_source
     from reconciler.cli.output import reporting, show_outcome
     from reconciler.cli.session import connect, progress_bar, stop_signals
     from reconciler.core.problems import failure
     from reconciler.engine import destroying
     from reconciler.engine.project import load_settings
     from reconciler.report.terminal import DESTROY, ORPHAN
-    from reconciler.source.source import Source
 
-    patience = options.seconds(timeout)
+    patience = options.seconds(timeout, "--timeout")
     if confirm is None and not dry_run:
         raise typer.BadParameter(
             "give the `name` from reconciler.yaml, or use --dry-run", param_hint="--confirm"
         )
-    with reporting(output), Source(location, ref, path) as source:
+    with reporting(output), open_source(location, ref, path) as source:
         project = load_settings(source.read(), target)
         if confirm not in (None, name := project.identity.name):
             raise failure(f"refused: this project is {name}, not {confirm}", hint=f"pass --confirm {name}")

@@ -24,15 +24,15 @@ def gc(
       reconciler gc --qps 5 -o json
     """
     from reconciler.apply.control import Control
+    from reconciler.cli.locating import open_source
     from reconciler.cli.output import reporting, show
     from reconciler.cli.session import connect, progress_bar, stop_signals
     from reconciler.engine.passes import gc_pass
     from reconciler.engine.project import load
     from reconciler.report.document import outcome_document
     from reconciler.report.terminal import gc_lines
-    from reconciler.source.source import Source
 
-    with reporting(output), Source(location, ref, path) as source:
+    with reporting(output), open_source(location, ref, path) as source:
         project = load(source.read(), target)
         with (
             connect(project, kubeconfig, context, concurrency, qps) as client,

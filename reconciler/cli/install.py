@@ -64,7 +64,7 @@ def install(
     from reconciler.engine.project import load, load_settings
     from reconciler.installation.rights import previewer
     from reconciler.installation.runner import Wishes, runner
-    from reconciler.source.address import parse_address
+    from reconciler.source.address import is_url, parse_address
     from reconciler.source.source import Source
 
     confined = sorted({name.strip() for names in namespaces or () for name in names.split(",")})
@@ -76,13 +76,18 @@ def install(
         schedule = schedule and checked_schedule(schedule)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--schedule") from None
-    if not options.seconds(interval):
+    if not options.seconds(interval, "--interval"):
         raise typer.BadParameter("must be above zero", param_hint="--interval")
     with reporting(output):
         address = parse_address(url)
         if address.login:
             raise failure(
                 "the URL holds credentials, which would stand in the manifests", hint="use --git-secret"
+            )
+        if not (preview or is_url(url)):
+            raise failure(
+                f"{url.rpartition('@')[2]} is not a git URL, so the cluster could not fetch it",
+                hint="push the project, and name it as https://HOST/PATH or git@HOST:PATH",
             )
         here = source or next((each for each in (path, ".") if Path(each, "reconciler.yaml").is_file()), None)
         is_folder = Path(url).is_dir() and not source

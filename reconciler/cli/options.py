@@ -19,12 +19,12 @@ class ManifestFormat(StrEnum):
     JSON = "json"
 
 
-def seconds(written: str) -> float:
+def seconds(written: str, flag: str) -> float:
     """A duration, or a bare number of seconds."""
     try:
         return parse_duration(f"{written}s" if written.replace(".", "", 1).isdecimal() else written)
     except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
+        raise typer.BadParameter(str(error), param_hint=flag) from None
 
 
 Location = Annotated[str, typer.Argument(metavar="SOURCE", help="A folder or a git URL.")]

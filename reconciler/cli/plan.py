@@ -31,9 +31,9 @@ def plan(
       reconciler plan --base origin/main -o markdown
       reconciler plan --out plan.json
     """
+    from reconciler.cli.locating import open_source
     from reconciler.cli.output import reporting, show_outcome
     from reconciler.engine.project import load
-    from reconciler.source.source import Source
 
     asked = planner.Planner(
         base=base,
@@ -46,7 +46,7 @@ def plan(
         concurrency=concurrency,
         qps=qps,
     )
-    with reporting(output), Source(location, ref, path) as source:
+    with reporting(output), open_source(location, ref, path) as source:
         outcome = asked.plan(source, load(source.read(), target))
     show_outcome(outcome, output, verbose=verbose)
     if exit_code and outcome.has_changes:

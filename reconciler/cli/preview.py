@@ -38,12 +38,12 @@ def preview(
       reconciler preview
       reconciler preview --base origin/main --target staging
     """
+    from reconciler.cli.locating import open_source
     from reconciler.cli.output import reporting
     from reconciler.cli.publishing import publish
     from reconciler.engine.project import load, load_settings
     from reconciler.forge.job import current_job
     from reconciler.report.document import failure_document, outcome_document
-    from reconciler.source.source import Source
 
     asked = planner.Planner(
         base=base,
@@ -58,7 +58,7 @@ def preview(
     )
     with reporting(output):
         job = current_job(os.environ)
-        source = Source(location, ref, path)
+        source = open_source(location, ref, path)
     named = outcome = None
     try:
         with source:

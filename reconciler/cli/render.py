@@ -17,13 +17,13 @@ def render(
       reconciler render
       reconciler render --target staging -o json
     """
+    from reconciler.cli.locating import open_source
     from reconciler.cli.output import print_lines, print_manifests, reporting
     from reconciler.engine.desire import desire_offline
     from reconciler.engine.project import load
     from reconciler.report.wording import printable
-    from reconciler.source.source import Source
 
-    with reporting(output), Source(location, ref, path) as source:
+    with reporting(output), open_source(location, ref, path) as source:
         wanted = desire_offline(load(source.read(), target))
     manifests = [wanted.objects[each].manifest for level in wanted.order.levels for each in level]
     print_manifests(manifests, output)

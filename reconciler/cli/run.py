@@ -71,8 +71,9 @@ def run(
     host, _, port = listen.rpartition(":")
     if not port.isdecimal() or int(port) > 65535 or ":" not in listen:
         raise typer.BadParameter("write HOST:PORT, such as 127.0.0.1:8080", param_hint="--listen")
-    if not (seconds := options.seconds(interval)):
+    if not (seconds := options.seconds(interval, "--interval")):
         raise typer.BadParameter("must be above zero", param_hint="--interval")
+    patience = options.seconds(timeout, "--timeout")
     service = Service(
         lambda commit: Source(location, commit or ref, path, git_credentials),
         target,
@@ -85,9 +86,7 @@ def run(
     start_logging(JsonFormatter())
     alarm = Alarm()
     with stop_signals(lambda: alarm.ring("stop")) as stopping:
-        service.run(
-            Control(wait, options.seconds(timeout), batch_size, not no_prune, stopping=stopping), alarm
-        )
+        service.run(Control(wait, patience, batch_size, not no_prune, stopping=stopping), alarm)
 
 
 def _reporter(forge: Forge, location: str, api: str | None, repository: str | None) -> "CommitStatus":

@@ -29,6 +29,7 @@ def status(
       reconciler status --spec GlobalService/ops/logs
       reconciler status --spec GPUPool/a100 -o json
     """
+    from reconciler.cli.locating import open_source
     from reconciler.cli.output import reporting, show
     from reconciler.cli.session import connect
     from reconciler.engine.passes import status_pass
@@ -36,14 +37,13 @@ def status(
     from reconciler.engine.status import select
     from reconciler.report.document import status_document
     from reconciler.report.terminal import status_lines
-    from reconciler.source.source import Source
     from reconciler.spec.references import parse_reference
 
     try:
         wanted = None if spec is None else parse_reference(spec)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--spec") from None
-    with reporting(output), Source(location, ref, path) as source:
+    with reporting(output), open_source(location, ref, path) as source:
         project = load(source.read(), target)
         with connect(project, kubeconfig, context, concurrency, qps) as client:
             opening, rows = status_pass(project, client)

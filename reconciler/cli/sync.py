@@ -32,6 +32,8 @@ def sync(
     qps: options.Qps = 0,
     output: options.Output = options.Format.TEXT,
     verbose: options.Verbose = False,
+    # Left unknown, it would be answered with its nearest spelling, --no-prune, which writes.
+    dry_run: Annotated[bool, typer.Option("--dry-run", hidden=True)] = False,
 ) -> None:
     """Apply the repository, repair drift and prune what git has dropped. There is no prompt.
 
@@ -43,16 +45,18 @@ def sync(
       reconciler sync https://git.example/shop.git --ref v1.4 --path deploy
     """
     from reconciler.apply.control import Control
+    from reconciler.cli.locating import open_source
     from reconciler.cli.output import reporting, show_outcome
     from reconciler.cli.session import connect, progress_bar, stop_signals
     from reconciler.engine.passes import sync_pass
     from reconciler.engine.project import load
     from reconciler.engine.reviewed import sync_saved
     from reconciler.report.redact import masking
-    from reconciler.source.source import Source
 
-    patience = options.seconds(timeout)
-    with reporting(output), Source(location, ref, path, git_credentials) as source:
+    if dry_run:
+        raise typer.BadParameter("a sync always writes; use `reconciler plan`", param_hint="--dry-run")
+    patience = options.seconds(timeout, "--timeout")
+    with reporting(output), open_source(location, ref, path, git_credentials) as source:
         saved = _read_plan(plan, no_prune, allow_mass_delete) if plan else None
         project = load(source.read(), target)
         with (

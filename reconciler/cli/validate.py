@@ -17,13 +17,13 @@ def validate(
       reconciler validate
       reconciler validate --ref origin/main -o json
     """
+    from reconciler.cli.locating import open_source
     from reconciler.cli.output import reporting, show
     from reconciler.core.text import count
     from reconciler.engine import offline
     from reconciler.report.document import validation_document
-    from reconciler.source.source import Source
 
-    with reporting(output), Source(location, ref, path) as source:
+    with reporting(output), open_source(location, ref, path) as source:
         document = validation_document(offline.validate(source.read(), target))
     found = f"Valid: {count(document['specs'], 'spec')} and {count(document['manifests'], 'manifest')}."
     show(document, output, [found] if document["valid"] else [])
