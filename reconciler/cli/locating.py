@@ -10,7 +10,7 @@ from reconciler.source.source import Source
 
 def open_source(location: str, ref: str | None, path: str, credentials: Path | None = None) -> Source:
     place = Path(location).resolve()
-    if not (path or is_url(location)) and os.path.exists(place) and not _looks_like_a_source(place):
+    if not (path or is_url(location)) and place.exists() and not _looks_like_a_source(place):
         top = next((folder for folder in place.parents if (folder / "reconciler.yaml").is_file()), None)
         if top:
             raise failure(
@@ -22,4 +22,4 @@ def open_source(location: str, ref: str | None, path: str, credentials: Path | N
 
 def _looks_like_a_source(place: Path) -> bool:
     """A project, or a repository whose other commits may hold one."""
-    return any(os.path.exists(place / name) for name in ("reconciler.yaml", "specs", ".git", "HEAD"))
+    return any((place / name).exists() for name in ("reconciler.yaml", "specs", ".git", "HEAD"))
