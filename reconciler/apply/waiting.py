@@ -40,9 +40,13 @@ def await_health(
         }
         now = time.monotonic()
         if not pending or now - started > control.timeout or control.stopping() or control.impatient():
-            waited = format_duration(now - started)
+            when = (
+                "when the sync was stopped"
+                if control.stopping()
+                else f"after {format_duration(now - started)}"
+            )
             return failures | {
-                each: f"not healthy after {waited}: {health.message}" for each, health in pending.items()
+                each: f"not healthy {when}: {health.message}" for each, health in pending.items()
             }
         if now >= notice_at:
             notice_at = now + _NOTICE_INTERVAL

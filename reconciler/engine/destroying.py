@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from reconciler.apply.control import Control
 from reconciler.core.intent import Removal
+from reconciler.core.objects import ObjectRef
 from reconciler.core.problems import Problem, failure
 from reconciler.core.text import count, some
 from reconciler.engine.custody import Custody, exclusively
@@ -15,6 +16,7 @@ from reconciler.engine.syncing import sync
 from reconciler.kube.client import Client
 from reconciler.kube.reader import Reader
 from reconciler.plan.change import Action
+from reconciler.plan.drain import FLEET
 from reconciler.plan.prune import Fate, Leftover, Pruning
 
 
@@ -29,7 +31,7 @@ def destroy(project: Project, client: Client, control: Control, *, orphan: bool,
             custody = Custody(client, project)
             found = _survey(custody, reader, orphan)
             outcome = sync(found, custody, reader, control)
-            if draining := [step.ref for step, fate in found.pruning.steps if fate is Fate.DRAIN]:
+            if draining := _draining(found, outcome):
                 outcome.errors.append(
                     Problem(f"still in use: {some(draining)}", hint="run destroy again later")
                 )
@@ -38,6 +40,17 @@ def destroy(project: Project, client: Client, control: Control, *, orphan: bool,
                 lease.release(delete=True)
     outcome.traffic = client.throttle.traffic
     return outcome
+
+
+def _draining(found: Survey, outcome: Outcome) -> list[ObjectRef]:
+    """A Fleet that gains a player after the survey is wound down where it was to be deleted."""
+    updated = {change.ref for change in outcome.changes if change.action is Action.UPDATE}
+    return [
+        step.ref
+        for step, fate in found.pruning.steps
+        if fate is Fate.DRAIN
+        or (fate is Fate.DELETE and step.ref.group_kind == FLEET and step.ref in updated)
+    ]
 
 
 def _has_no_state(custody: Custody) -> bool:

@@ -14,6 +14,7 @@ import urllib3
 
 from reconciler.core.names import is_loopback
 from reconciler.core.problems import Failure, failure
+from reconciler.core.text import some
 
 _TOKEN_FILE_LIFETIME = 60.0
 _EXPIRY_MARGIN = 30.0
@@ -111,7 +112,11 @@ class Credentials:
     def _fill_from_kubeconfig(self, config: Any, paths: str) -> float:
         from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
-        loader = KubeConfigLoader(KubeConfigMerger(paths).config, self._access.context, config_base_path=None)
+        merged, wanted = KubeConfigMerger(paths).config, self._access.context
+        contexts = [each["name"] for each in merged["contexts"]] if wanted else []
+        if wanted and wanted not in contexts:
+            raise failure(f"{paths} has no context {wanted}", hint=f"it has {some(contexts or ['none'], 8)}")
+        loader = KubeConfigLoader(merged, wanted, config_base_path=None)
         loader.load_and_set(config)
         # Stay on this context even if someone switches the file's current one meanwhile.
         self._access = Access(paths, loader.current_context["name"])

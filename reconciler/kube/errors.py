@@ -10,6 +10,7 @@ _MISSING_RIGHT = re.compile(
     r'cannot (?P<verb>\w+) resource "(?P<resource>[^"]+)" in API group "(?P<group>[^"]*)"'
     r'(?: in the namespace "(?P<namespace>[^"]+)")?'
 )
+_OFF_SCHEMA = re.compile(r"failed to create typed patch object \([^)]*\): ")
 _LONGEST_MESSAGE = 1200
 
 
@@ -57,6 +58,8 @@ class ApiError(Failure):
         message = self.raw_message
         if len(message) > _LONGEST_MESSAGE:
             message = "; ".join(map(_brief, self.causes)) or message[:_LONGEST_MESSAGE] + "…"
+        if preamble := _OFF_SCHEMA.match(message):
+            return Problem(message[preamble.end() :], hint="`kubectl explain` lists a kind's fields")
         return Problem(f"{message} ({label})")
 
 

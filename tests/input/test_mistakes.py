@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.manifests import config_map, deployment
+from tests.support.manifests import config_map, deployment, spec
 from tests.support.samples import after
 
 MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n"
@@ -35,6 +35,7 @@ IN_SPECS = {
     "field one level too high": (LOGS + "  maxUnavailable: 1\n", 6, "unknown field", "under rollingUpdate"),
     "field with a word too many": (LOGS + "  envVariables: {}\n", 6, "unknown field", "did you mean env?"),
     "missing group": (MAP.replace("ConfigMap", "Deployment"), 1, "has no kind Deployment", "apps/v1"),
+    "manifest as a spec": (LOGS.replace("GlobalService", "Deployment"), 2, "no kind", "apps/v1"),
     "needless group": (MAP.replace("v1", "apps/v1"), 1, "has no kind ConfigMap", "write v1"),
     "wrong duration": (LOGS + "  minReady: 5 minutes\n", 6, "not a duration", "90s"),
     "wrong constraint": (LOGS + "  constraints:\n  - a==b\n  - a=b\n", 8, "not a constraint", "key==value"),
@@ -148,3 +149,10 @@ def test_cluster_commands_need_a_name_and_a_cluster(offline):
     assert "sandbox up" in offline.plan(code=1).json["errors"][0]
     offline.configure(name=None)
     assert "`name` is needed" in offline.plan(code=1).json["errors"][0]
+
+
+def test_a_pool_of_that_name_in_another_namespace_is_suggested(offline):
+    offline.put(
+        spec("WorkerPool", "p", "w", worker={"image": "x"}), spec("ClaimSet", "c", pool="p", claims=["a"])
+    )
+    assert [problem["hint"] for problem in problems(offline)] == ["did you mean w/p?"]

@@ -64,6 +64,21 @@ def test_a_fleet_with_players_is_drained_before_it_is_pruned(_agones, repo, clus
     assert repo.sync().actions["Fleet/arena"] == "delete"
 
 
+def test_destroy_keeps_its_record_of_a_fleet_that_gains_a_player(_agones, repo, cluster, namespace, proxy):
+    repo.put(fleet(replicas=2))
+    repo.sync()
+
+    def allocate(request):
+        if request.method == "DELETE" and "/fleets/" in request.path:
+            live = cluster.get("Fleet", "arena", namespace)
+            cluster.patch(live, {"status": {"allocatedReplicas": 1}}, subresource="status")
+
+    proxy.rule = allocate
+    destroyed = repo.run("destroy", "--confirm", repo.name, "--kubeconfig", proxy.kubeconfig, code=1)
+    assert "still in use" in destroyed.err
+    assert cluster.get("ConfigMap", f"reconciler.{repo.name}", namespace)
+
+
 def test_a_fleet_that_comes_back_while_draining_gets_its_size_again(_agones, repo, cluster, namespace):
     repo.put(fleet(replicas=3), config_map("stays"))
     repo.sync()
@@ -91,6 +106,7 @@ def test_missing_crds_name_what_to_install(offline, tmp_path):
         ({"autoscale": AUTOSCALE | {"buffer": "100%"}}, "between 1% and 99%"),
         ({"autoscale": {"max": 9, "buffer": "20%"}}, "must be at least 1"),
         ({"autoscale": AUTOSCALE | {"min": 101}}, "must not be above max"),
+        ({"autoscale": AUTOSCALE | {"webhookUrl": "scaler:8080"}}, "must start with http://"),
         ({"replicas": 1, "strategy": {"maxSurge": 0}}, "must be at least 1"),
         ({"replicas": 1, "ports": [{"port": 1, "hostPort": 1}]}, "goes with portPolicy: Static"),
     ],

@@ -340,6 +340,9 @@ def test_the_cron_job_carries_its_policy_and_just_its_rights(yard, repo, cluster
     [
         ({"target": PODS | {"selector": {}}}, "set matchAll: true"),
         ({"target": PODS | {"kind": "pod"}}, "did you mean Pod?"),
+        ({"target": PODS | {"kind": "pods"}}, "did you mean Pod?"),
+        ({"target": PODS | {"kind": "Job"}}, "that is in batch"),
+        ({"target": PODS | {"kind": "Workflow"}}, "that is in argoproj.io"),
         ({"target": PODS | {"kind": "Secret"}}, "use OnAge"),
         ({"target": PODS | {"kind": "PersistentVolumeClaim"}, "strategy": "OnAge"}, "is protected"),
         ({"schedule": "*/5 * * * *"}, "set `image`"),

@@ -232,6 +232,12 @@ def test_a_request_keeps_its_reservation_while_its_node_detaches(fabric, cluster
     assert fabric.grants() == {"train": 10}
 
 
+def test_a_product_name_that_matches_no_device_is_pointed_out(fabric, repo):
+    fabric.pool_fields = {"productName": "Misspelt"}
+    repo.put(fabric.pool())
+    assert "finds no free device called Misspelt" in repo.plan().err
+
+
 def test_unreadable_capacity_changes_nothing(fabric, repo, proxy):
     fabric.pool_fields = {"productName": fabric.model}
     fabric.publish(8, 1)

@@ -6,6 +6,7 @@ from itertools import chain, repeat
 
 import pytest
 
+from reconciler.core.problems import Failure
 from reconciler.kube import transport
 from reconciler.kube.client import CONFIG_MAPS, Client
 from reconciler.kube.credentials import Access
@@ -42,6 +43,17 @@ def write_kubeconfig(path, server, user):
     }
     path.write_text(json.dumps(config))
     return path
+
+
+def test_an_unknown_context_is_met_with_the_known_ones(tmp_path):
+    kubeconfig = write_kubeconfig(tmp_path / "config", "http://127.0.0.1:1", {})
+    with pytest.raises(Failure, match=r"has no context there .*it has here"):
+        Client(Access(str(kubeconfig), "there"))
+
+
+def test_a_field_that_the_server_does_not_know_is_named_plainly(client, namespace):
+    with pytest.raises(ApiError, match=r"^\.datta: field not declared in schema \(hint: .*explain"):
+        client.apply(CONFIG_MAPS, config_map("a", namespace) | {"datta": {}})
 
 
 def test_an_apply_carries_the_bearer_token_and_an_object(client, proxy, namespace):

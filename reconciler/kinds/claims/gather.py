@@ -60,7 +60,11 @@ def mistakes(pools: Sequence[Spec[WorkerPool]], claim_sets: Sequence[Spec[ClaimS
     known = [pool.path for pool in pools]
     for key, members in grouped.items():
         name = key.partition("/")[2]
-        hint = did_you_mean(name, known, "commit one, and name it as namespace/name")
+        namesakes = [path for path in known if path.partition("/")[2] == name.partition("/")[2]]
+        otherwise = (
+            f"did you mean {namesakes[0]}?" if namesakes else "commit one, and name it as namespace/name"
+        )
+        hint = did_you_mean(name, namesakes or known, otherwise)
         yield from (member.problem(("pool",), f"there is no WorkerPool {name}", hint) for member in members)
 
 

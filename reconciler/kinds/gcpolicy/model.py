@@ -33,9 +33,20 @@ class Garbage(Model):
             )
         if self.selector and self.match_all:
             raise FieldError("matchAll", "cannot go with a selector")
-        for group, kind in (*IS_NAMESPACED, *CAN_END):
-            if (group, kind.casefold()) == (self.group_kind[0], self.kind.casefold()) and kind != self.kind:
-                raise FieldError("kind", f"has the wrong letter case; did you mean {kind}?")
+        return self
+
+    @model_validator(mode="after")
+    def _is_no_near_miss(self) -> Self:
+        """A misspelt Pod or Job must not be advised to use OnAge, which deletes running ones."""
+        known, own_group = (*CAN_END, *IS_NAMESPACED), self.group_kind[0]
+        for group, kind in () if self.group_kind in known else known:
+            if self.kind.casefold() not in (kind.casefold(), f"{kind.casefold()}s"):
+                continue
+            if group == own_group:
+                raise FieldError("kind", f"is misspelt; did you mean {kind}?")
+            # Only Kubernetes' own groups have no dot, and nobody can add a kind to them.
+            if "." not in own_group:
+                raise FieldError("apiVersion", f"has no kind {kind}; that is in {group or 'v1'}")
         return self
 
 

@@ -249,6 +249,9 @@ class PoolPass:
         if standing.granted > standing.supply.capacity + standing.stock.in_transit:
             short = f"has {count(standing.supply.capacity, 'device')} but has granted {standing.granted}"
             into.warnings.append(pool.remark(f"{short}, so it grants no more"))
+        elif not standing.supply.capacity and pool.body.capacity is None and pool.body.product_name:
+            hint = "compare productName and nodeSelector with `kubectl get resourceslices -o yaml`"
+            into.warnings.append(pool.remark(f"finds no free device called {pool.body.product_name}", hint))
         for key, why in holdings.withheld.items():
             into.warnings.append(pool.remark(f"{key} keeps devices that git no longer asks for, as {why}"))
         for key, before in holdings.before.items():
