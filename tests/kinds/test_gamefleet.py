@@ -107,6 +107,7 @@ def test_missing_crds_name_what_to_install(offline, tmp_path):
         ({"autoscale": {"max": 9, "buffer": "20%"}}, "must be at least 1"),
         ({"autoscale": AUTOSCALE | {"min": 101}}, "must not be above max"),
         ({"autoscale": AUTOSCALE | {"webhookUrl": "scaler:8080"}}, "must start with http://"),
+        ({"autoscale": AUTOSCALE | {"webhookUrl": "http://"}}, "name a host"),
         ({"replicas": 1, "strategy": {"maxSurge": 0}}, "must be at least 1"),
         ({"replicas": 1, "ports": [{"port": 1, "hostPort": 1}]}, "goes with portPolicy: Static"),
     ],

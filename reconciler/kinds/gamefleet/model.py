@@ -1,12 +1,14 @@
-from typing import Any, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from reconciler.core.objects import Manifest
 from reconciler.spec.container import Container, Port
-from reconciler.spec.model import CountOrPercent, Duration, FieldError, Model, Word
+from reconciler.spec.model import CountOrPercent, Duration, FieldError, Model
 
 _LONGEST_LEAD_TIME = 3600
+_HTTP_URL = r"^http://\S+$"
 
 
 class GamePort(Port):
@@ -36,7 +38,7 @@ class Autoscale(Model):
     """`run` keeps servers ready for this long at the recent rate. Set it well above a server's start-up."""
     interval: Duration = Field(30.0, json_schema_extra={"default": "30s"})
     """How often Agones asks."""
-    webhook_url: Word | None = None
+    webhook_url: Annotated[str, Field(json_schema_extra={"pattern": _HTTP_URL})] | None = None
     """Where Agones reaches POST /autoscale, if not at the Service that `install` makes."""
 
     @model_validator(mode="after")
@@ -56,8 +58,8 @@ class Autoscale(Model):
             raise FieldError("leadTime", "must be between 1s and 1h")
         if self.interval < 1:
             raise FieldError("interval", "must be at least 1s")
-        if self.webhook_url and not self.webhook_url.startswith("http://"):
-            raise FieldError("webhookUrl", "must start with http://")
+        if self.webhook_url is not None and not re.fullmatch(_HTTP_URL, self.webhook_url):
+            raise FieldError("webhookUrl", "must start with http:// and name a host, with no spaces")
         if self.webhook_url and not self.lead_time:
             raise FieldError("webhookUrl", "has no meaning without leadTime")
         return self
