@@ -76,8 +76,7 @@ def install(
         schedule = schedule and checked_schedule(schedule)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--schedule") from None
-    if not options.seconds(interval, "--interval"):
-        raise typer.BadParameter("must be above zero", param_hint="--interval")
+    options.interval_seconds(interval)
     with reporting(output):
         address = parse_address(url)
         if address.login:

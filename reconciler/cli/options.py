@@ -27,6 +27,12 @@ def seconds(written: str, flag: str) -> float:
         raise typer.BadParameter(str(error), param_hint=flag) from None
 
 
+def interval_seconds(written: str) -> float:
+    if not (length := seconds(written, "--interval")):
+        raise typer.BadParameter("must be above zero", param_hint="--interval")
+    return length
+
+
 Location = Annotated[str, typer.Argument(metavar="SOURCE", help="A folder or a git URL.")]
 Ref = Annotated[
     str | None,

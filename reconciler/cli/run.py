@@ -71,8 +71,7 @@ def run(
     host, _, port = listen.rpartition(":")
     if not port.isdecimal() or int(port) > 65535 or ":" not in listen:
         raise typer.BadParameter("write HOST:PORT, such as 127.0.0.1:8080", param_hint="--listen")
-    if not (seconds := options.seconds(interval, "--interval")):
-        raise typer.BadParameter("must be above zero", param_hint="--interval")
+    seconds = options.interval_seconds(interval)
     patience = options.seconds(timeout, "--timeout")
     service = Service(
         lambda commit: Source(location, commit or ref, path, git_credentials),

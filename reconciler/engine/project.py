@@ -17,7 +17,7 @@ from reconciler.kinds import PACKAGE_OF, kind_named
 from reconciler.kinds.base import Context, Kind, Spec
 from reconciler.render.renderer import Exhausted, Renderer
 from reconciler.source.snapshot import Snapshot
-from reconciler.spec.builtin_kinds import IS_NAMESPACED, ROLLING
+from reconciler.spec.builtin_kinds import GROUP_OF, ROLLING
 from reconciler.spec.checks import check_document
 from reconciler.spec.documents import Document, documents_in
 from reconciler.spec.model import describe, parse
@@ -250,8 +250,8 @@ class _Loader:
             hint = did_you_mean(
                 kind, [*own, *PACKAGE_OF], f"a kind of your own needs templates/{kind.lower()}.yaml.j2"
             )
-            if groups := [group for group, name in IS_NAMESPACED if name == kind]:
-                hint = f"Kubernetes' own has an apiVersion such as {f'{groups[0]}/v1'.removeprefix('/')}"
+            if kind in GROUP_OF:
+                hint = f"Kubernetes' own has an apiVersion such as {f'{GROUP_OF[kind]}/v1'.removeprefix('/')}"
             raise Failure(document.problem(("kind",), f"there is no kind {kind}", hint))
 
 

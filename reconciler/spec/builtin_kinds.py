@@ -61,3 +61,6 @@ def plural_of(kind: str) -> str:
     if re.search("(ss|us|x|ch|sh)$", word):
         return f"{word}es"
     return word if word.endswith("s") else re.sub("(?<![aeiou])y$", "ie", word) + "s"
+
+
+GROUP_OF = {kind: group for group, kind in IS_NAMESPACED}

@@ -35,7 +35,7 @@ class GameFleets(Kind):
         return Resolution([Rendering(spec, self._inputs(spec.body)) for spec in specs])
 
     def needs_to_describe(self, specs: Sequence[Spec[GameFleet]]) -> Iterable[Query]:
-        return [self._ledger] if specs else []
+        return [self._ledger]
 
     def describe(self, spec: Spec[GameFleet], sight: Sight) -> View:
         stored = sight.facts[self._ledger]

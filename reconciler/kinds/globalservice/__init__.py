@@ -15,7 +15,7 @@ class GlobalServices(Kind):
     models = {"GlobalService": GlobalService}
 
     def needs(self, specs: Sequence[Spec[GlobalService]]) -> Iterable[Query]:
-        return [NODES] if specs else []
+        return [NODES]
 
     def resolve(
         self, specs: Sequence[Spec[GlobalService]], facts: Facts, remembered: Remembered, now: float
