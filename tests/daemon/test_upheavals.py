@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+from reconciler.kube.discovery import discover
 from reconciler.sandbox import Sandbox
 from tests.support import samples
 from tests.support.cluster import Cluster, eventually
@@ -18,7 +19,7 @@ def pool_claimed_by_gadgets(namespace):
 def add_gadget(cluster, namespace):
     gadget = samples.gadget(namespace)
     gadget["metadata"] |= {"namespace": namespace, "labels": {"example.com/worker": "x"}}
-    eventually(lambda: f"{namespace}.example.com" in str(cluster.client.transport.request("GET", "/apis")))
+    eventually(lambda: discover(cluster.client.transport).preferred((f"{namespace}.example.com", "Gadget")))
     cluster.create(gadget)
 
 
