@@ -7,10 +7,13 @@ from dataclasses import replace
 from reconciler.core import marks
 from reconciler.core.objects import NAMESPACE, Manifest, ObjectRef, Path, dig
 from reconciler.kube.client import Client
-from reconciler.kube.errors import ApiError
+from reconciler.kube.errors import UNCONVERTIBLE, ApiError
+from reconciler.plan import residue
 from reconciler.plan.candidate import Candidate
 from reconciler.plan.change import Action, Change
 from reconciler.plan.fields import without
+from reconciler.plan.normalize import without_nulls
+from reconciler.spec.builtin_kinds import is_builtin
 from reconciler.spec.settings import Prune
 
 # The server has no reason code for this, so every cause must say it in one of its own wordings.
@@ -23,6 +26,8 @@ _IMMUTABLE = re.compile(
 )
 _CONFLICT_ATTEMPTS = 5
 NOT_REPLACED = "not replaced: "
+_TO_REPLACE = f'annotate it {marks.REPLACE}: "true" to have it recreated'
+_HEADLESS = "spec.clusterIP: git has dropped None, but a headless Service cannot be given an address"
 
 
 def is_immutable_change(error: ApiError) -> bool:
@@ -33,11 +38,27 @@ def is_immutable_change(error: ApiError) -> bool:
 def refused(candidate: Candidate, error: ApiError) -> Change:
     problem = error.problems[0]
     if is_immutable_change(error):
-        return candidate.failed(problem.message, f'annotate it {marks.REPLACE}: "true" to have it recreated')
+        return candidate.failed(problem.message, _TO_REPLACE)
     if error.status == 404 and error.details.get("kind") == "namespaces":
         missing = f"namespace {candidate.ref.namespace} is neither in the cluster nor in the project"
         return candidate.failed(missing, "check its spelling, or commit a Namespace")
     return candidate.failed(problem.message, problem.hint)
+
+
+def remedied(candidate: Candidate, live: Manifest | None, error: ApiError) -> Candidate | None:
+    """The candidate with what may get it past that refusal, unless all of that has been tried."""
+    remedy = candidate.remedy
+    if error.status == 500 and live and UNCONVERTIBLE.search(error.raw_message):
+        named = {entry["apiVersion"] for entry in live["metadata"].get("managedFields", ())}
+        remedy = remedy._replace(one_version=bool(named - {candidate.resource.api_version}))
+    elif error.status == 422 and not error.is_outdated and not is_immutable_change(error):
+        if not remedy.no_nulls and without_nulls(candidate.desired.body) is not candidate.desired.body:
+            remedy = remedy._replace(no_nulls=True)
+        elif live:
+            causes = (cause for cause in error.causes if cause.get("field"))
+            clashing = residue.clashing(candidate.body(live), candidate.ownership(live), causes)
+            remedy = remedy._replace(clashing=remedy.clashing | clashing)
+    return None if remedy == candidate.remedy else replace(candidate, remedy=remedy)
 
 
 def _node_ports_held(body: Manifest, live: Manifest | None) -> list[Path]:
@@ -52,55 +73,76 @@ def _node_ports_held(body: Manifest, live: Manifest | None) -> list[Path]:
 class Rehearsal:
     """`arriving` is what the same plan creates or changes first, which a dry run cannot see yet."""
 
-    def __init__(self, client: Client, prune: Prune, arriving: Collection[ObjectRef] = ()) -> None:
+    def __init__(
+        self, client: Client, prune: Prune | None = None, arriving: Collection[ObjectRef] = ()
+    ) -> None:
         self._client, self._prune = client, prune
         self._arriving = arriving
         self._read_only: set[tuple[str, str, str]] = set()
 
     def preview(self, candidate: Candidate) -> Change:
-        ref = candidate.ref
+        ref, may_replace = candidate.ref, candidate.desired.is_marked(marks.REPLACE, "true")
         if candidate.has_run():
             return candidate.unchanged()
+        if candidate.needs_replacing and not may_replace:
+            return candidate.failed(_HEADLESS, _TO_REPLACE)
         try:
             if ref[:3] not in self._read_only:
-                return self._dry_run(candidate)
+                return self._replacement(candidate) if candidate.needs_replacing else self._dry_run(candidate)
         except ApiError as error:
             if error.lacks_right:
                 self._read_only.add(ref[:3])
-            elif is_immutable_change(error) and candidate.desired.is_marked(marks.REPLACE, "true"):
-                return self._replacement(candidate)
             elif not self._will_pass_in_time(candidate, error):
-                return refused(candidate, error)
+                if not self.is_frozen(candidate, error):
+                    return refused(candidate, error)
+                if may_replace:
+                    return self._replacement(candidate)
+                return candidate.failed(error.problems[0].message, _TO_REPLACE)
         return replace(candidate.guess(), approximate=ref[:3] in self._read_only)
 
+    def is_frozen(self, candidate: Candidate, error: ApiError) -> bool:
+        """A CRD words its rules freely, but only one about the old value lets the same object pass as new."""
+        by_schema = error.status == 422 and not error.is_denied_by_admission and not error.is_outdated
+        is_custom = candidate.live is not None and not is_builtin(candidate.ref.group)
+        return is_immutable_change(error) or (by_schema and is_custom and not self._refusal_as_new(candidate))
+
     def _dry_run(self, candidate: Candidate) -> Change:
-        live, attempts = candidate.live, 0
+        live, conflicts, first = candidate.live, 0, None
         while True:
             try:
-                after = self._client.apply(candidate.resource, candidate.body(live), dry_run=True)
                 if live is None:
+                    self._client.apply(candidate.resource, candidate.body(None), dry_run=True)
                     return candidate.created()
-                return candidate.updated(candidate.difference(live, self._without_strays(candidate, after)))
+                return candidate.updated(candidate.difference(live, self.outcome(candidate, live)))
             except ApiError as error:
-                attempts += 1
-                if not error.is_outdated or attempts == _CONFLICT_ATTEMPTS:
-                    raise
-            live = self._client.get(candidate.resource, candidate.ref.namespace, candidate.ref.name)
+                conflicts += error.is_outdated
+                if error.is_outdated and conflicts < _CONFLICT_ATTEMPTS:
+                    live = self._client.get(candidate.resource, candidate.ref.namespace, candidate.ref.name)
+                    continue
+                # A refusal of what we tried to clear away would only mislead.
+                first = first if candidate.remedy.clashing else error
+                if not (mended := remedied(candidate, live, error)):
+                    raise first or error from None
+                candidate = mended
 
-    def _without_strays(self, candidate: Candidate, after: Manifest) -> Manifest:
-        """The object once its hand-set fields are gone and the server has put its defaults back."""
+    def outcome(self, candidate: Candidate, live: Manifest) -> Manifest:
+        """The object as the write would leave it."""
+        if foreseen := candidate.foreseen(live):
+            return self._judged(candidate, live, foreseen)
+        after = self._client.apply(candidate.resource, candidate.body(live), dry_run=True)
         strays = candidate.ownership(after).strays()
-        if not strays:
-            return after
-        stripped = without(after, strays)
+        return self._judged(candidate, after, without(after, strays)) if strays else after
+
+    def _judged(self, candidate: Candidate, live: Manifest, new: Manifest) -> Manifest:
+        """`new`, once the server has checked it and put its defaults in."""
         # The version of that moment is carried over: custom resources need one, and ours may be stale.
         steps: list[Manifest] = [{"op": "move", "from": "/metadata/resourceVersion", "path": "/carried"}]
-        steps += [{"op": "add", "path": f"/{key}", "value": value} for key, value in stripped.items()]
+        steps += [{"op": "add", "path": f"/{key}", "value": value} for key, value in new.items()]
         steps += [{"op": "move", "from": "/carried", "path": "/metadata/resourceVersion"}]
-        steps += [{"op": "remove", "path": f"/{key}"} for key in after.keys() - stripped.keys()]
-        patched = self._client.patch(candidate.resource, after, steps, dry_run=True)
+        steps += [{"op": "remove", "path": f"/{key}"} for key in live.keys() - new.keys()]
+        patched = self._client.patch(candidate.resource, live, steps, dry_run=True)
         # The server books this patch under a manager of its own, which would pass for a controller.
-        patched["metadata"]["managedFields"] = after["metadata"]["managedFields"]
+        patched["metadata"]["managedFields"] = new["metadata"]["managedFields"]
         return patched
 
     def _will_pass_in_time(self, candidate: Candidate, error: ApiError) -> bool:
@@ -110,7 +152,9 @@ class Rehearsal:
             mentioned = set(
                 re.findall(r"[\w.:-]*\w", error.raw_message.partition("is forbidden")[2] or error.raw_message)
             )
-            return any(ref.name in mentioned for ref in self._arriving if ref != candidate.ref)
+            awaited = (ref for ref in self._arriving if ref != candidate.ref and ref.group_kind != NAMESPACE)
+            lacks = re.search("not found|was found|not exist", error.raw_message)
+            return bool(lacks) and any(ref.name in mentioned for ref in awaited)
         if candidate.live is None or error.status != 422 or is_immutable_change(error):
             return False
         # A hand-set field or an obsolete default can clash with ours, and is removed first.
@@ -118,7 +162,7 @@ class Rehearsal:
 
     def _refusal_as_new(self, candidate: Candidate) -> ApiError | None:
         """What the server would say against the object if the live one were gone."""
-        body = candidate.body(None)
+        body = without_nulls(candidate.body(None))
         try:
             self._client.create(
                 candidate.resource, without(body, _node_ports_held(body, candidate.live)), dry_run=True
@@ -129,12 +173,14 @@ class Rehearsal:
         return None
 
     def _replacement(self, candidate: Candidate) -> Change:
-        if self._prune.protects(candidate.ref.kind):
+        if self._prune and self._prune.protects(candidate.ref.kind):
             reason = f"{NOT_REPLACED}an immutable field changed, but the kind is protected"
             return candidate.failed(
                 reason, f"take {candidate.ref.kind} out of prune.protect to lose the old one"
             )
         if error := self._refusal_as_new(candidate):
+            if error.lacks_right and candidate.needs_replacing:
+                raise error
             return candidate.failed(f"{NOT_REPLACED}its replacement is refused: {error.problems[0].message}")
         guess = candidate.guess()
         reason = "; ".join(filter(None, (guess.reason, "an immutable field differs")))

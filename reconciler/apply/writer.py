@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.apply.control import Control
-from reconciler.apply.rehearsal import refused
+from reconciler.apply.rehearsal import Rehearsal, refused, remedied
 from reconciler.core import marks
 from reconciler.core.intent import Part
 from reconciler.core.objects import Manifest, labels_of
 from reconciler.kube.client import Client
 from reconciler.kube.errors import ApiError
 from reconciler.plan.candidate import Candidate
-from reconciler.plan.change import Change
+from reconciler.plan.change import Action, Change
 
 _ATTEMPTS = 8
 _PAUSE = 0.2
@@ -33,7 +33,7 @@ class Writer:
     ) -> None:
         """`yielding` are the parts that adopt nothing."""
         self._client, self._applysets, self._control = client, applysets, control
-        self._yielding = yielding
+        self._yielding, self._rehearsal = yielding, Rehearsal(client)
 
     def write(self, candidate: Candidate, replacement: Change | None = None) -> Written:
         try:
@@ -41,8 +41,15 @@ class Writer:
                 return self._create(candidate, candidate.created(with_contents=False))
             if replacement:
                 return self._replace(candidate, candidate.live, replacement)
+            if candidate.needs_replacing:
+                return Written(candidate, self._rehearsal.preview(candidate))
             return self._update(candidate, candidate.live)
         except ApiError as error:
+            if (
+                error.status == 422
+                and (verdict := self._rehearsal.preview(candidate)).action is Action.FAILED
+            ):
+                return Written(candidate, verdict)
             return Written(candidate, refused(candidate, error))
 
     def _create(self, candidate: Candidate, change: Change) -> Written:
@@ -56,6 +63,8 @@ class Writer:
             except ApiError as error:
                 if error.status == 409 and (current := self._current(candidate)):
                     return self._meet(candidate, change, current)
+                if mended := remedied(candidate, None, error):
+                    return self._create(mended, change)
                 # A new CRD is served, and a new namespace has its ServiceAccount, a moment after it exists.
                 unserved = error.status == 404 and error.details.get("kind") != "namespaces"
                 early = unserved or 'serviceaccount "default" not found' in error.raw_message
@@ -78,12 +87,14 @@ class Writer:
         for _ in range(_ATTEMPTS):
             try:
                 answer = self._client.apply(
-                    candidate.resource, candidate.body(self._take_over(candidate, live))
+                    candidate.resource, candidate.body(self._prepared(candidate, live))
                 )
                 return Written(candidate, candidate.updated(candidate.difference(seen, answer)), answer)
             except ApiError as error:
-                if error.status != 404 and not error.is_outdated:
+                mended = remedied(candidate, live, error)
+                if not mended and error.status != 404 and not error.is_outdated:
                     raise
+                candidate = mended or candidate
             current = self._current(candidate)
             if current is None or current["metadata"]["uid"] != seen["metadata"]["uid"]:
                 return Written(candidate, candidate.failed("was deleted during the sync", "sync again"))
@@ -92,15 +103,12 @@ class Writer:
             live = current
         return Written(candidate, candidate.failed("keeps changing while we write it", "sync again"))
 
-    def _take_over(self, candidate: Candidate, live: Manifest) -> Manifest:
-        ownership = candidate.ownership(live)
-        if not ownership.takeable:
-            return live
-        metadata = {
-            "resourceVersion": live["metadata"]["resourceVersion"],
-            "managedFields": ownership.after_takeover(),
-        }
-        return self._client.patch(candidate.resource, live, {"metadata": metadata})
+    def _prepared(self, candidate: Candidate, live: Manifest) -> Manifest:
+        steps = candidate.preparation(live)
+        if steps and (candidate.remedy.clashing or any(step["op"] == "remove" for step in steps)):
+            # Nothing is taken from the object, or from another manager, for a write that is then refused.
+            self._rehearsal.outcome(candidate, live)
+        return self._client.patch(candidate.resource, live, steps) if steps else live
 
     def _replace(self, candidate: Candidate, old: Manifest, replacement: Change) -> Written:
         deadline = time.monotonic() + self._control.timeout

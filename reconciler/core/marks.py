@@ -15,3 +15,13 @@ USER_ANNOTATIONS = (DEPENDS_ON, PRUNE, REPLACE, RESTART_ON)
 PART_OF = "applyset.kubernetes.io/part-of"
 RESTART_STAMP = "reconciler.dev/restarted-for"
 STATE_OF = "reconciler.dev/state-of"
+VALUES_STAMP = "reconciler.dev/applied-values"
+"""On a Secret alone, so whoever can read it can read the values too."""
+
+# Written by other tools: an annotation, and the word in it that forbids a deletion.
+KEPT_BY_OTHERS = {
+    "helm.sh/resource-policy": "keep",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+    "argocd.argoproj.io/sync-options": "prune=false",
+    "kapp.k14s.io/delete-strategy": "orphan",
+}

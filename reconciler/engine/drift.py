@@ -12,8 +12,7 @@ def leave_drift(found: Survey, control: Control) -> Survey:
     detect_only = found.project.settings.drift == "detect"
     left = {}
     for ref, candidate in found.candidates.items():
-        entry = candidate.entry
-        if candidate.is_settled or not (entry and entry.uid and entry.sent == candidate.sent):
+        if candidate.is_settled or candidate.is_changed_in_git:
             continue
         if why := "drift is only detected" if detect_only else control.leaves(ref):
             guess = candidate.guess()

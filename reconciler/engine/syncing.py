@@ -150,7 +150,10 @@ def _apply(
 
     def restamp(candidate: Candidate) -> Candidate:
         written = found.restart_sources & rollout.answers.keys() if candidate.stamp else ()
-        return found.restamp(candidate, {ref: version_of(ref, rollout.answers[ref]) for ref in written})
+        stamped = found.restamp(candidate, {ref: version_of(ref, rollout.answers[ref]) for ref in written})
+        # Repairing what it restarts on can settle it.
+        found.candidates[stamped.ref] = stamped
+        return stamped
 
     rollout.run(found.desire.order, candidates, replacements, restamp)
 

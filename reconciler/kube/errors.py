@@ -10,6 +10,11 @@ _MISSING_RIGHT = re.compile(
     r'cannot (?P<verb>\w+) resource "(?P<resource>[^"]+)" in API group "(?P<group>[^"]*)"'
     r'(?: in the namespace "(?P<namespace>[^"]+)")?'
 )
+_ADMISSION = re.compile(r"admission webhook \S+ denied the request|ValidatingAdmissionPolicy '")
+UNCONVERTIBLE = re.compile(
+    "field not declared in schema|failed to prune fields|convert CR to an invalid group"
+)
+"""In a 500 that no retry mends: https://github.com/kubernetes/kubernetes/issues/111937"""
 _OFF_SCHEMA = re.compile(r"failed to create typed patch object \([^)]*\): ")
 _LONGEST_MESSAGE = 1200
 
@@ -33,7 +38,10 @@ class ApiError(Failure):
         self.causes: list[Manifest] = dig(self.details, "causes", default=[])
         # May quote what was sent: it is for matching, never for showing.
         self.raw_message = str(dig(answer, "message", default=text)).strip()
-        right = _MISSING_RIGHT.search(self.raw_message) if status == 403 else None
+        self.is_denied_by_admission = _ADMISSION.search(self.raw_message) is not None
+        # An admission rule may quote RBAC's words, of its own requests or of ours.
+        by_rbac = status == 403 and not self.is_denied_by_admission
+        right = _MISSING_RIGHT.search(self.raw_message) if by_rbac else None
         self.lacks_right = right is not None
         super().__init__(_missing_right(right) if right else self._problem(about_secret))
 

@@ -17,7 +17,7 @@ from urllib3.exceptions import HTTPError, InvalidHeader, SSLError
 from reconciler import __version__
 from reconciler.core.problems import Problem
 from reconciler.kube.credentials import Credentials, Session
-from reconciler.kube.errors import ApiError, Halted
+from reconciler.kube.errors import UNCONVERTIBLE, ApiError, Halted
 from reconciler.kube.throttle import Throttle
 
 JSON = "application/json"
@@ -133,7 +133,9 @@ class Transport:
                 if answer.status == 429 and time.monotonic() < give_up_at:
                     pause = min(_retry_after(answer) or 1.0, _THROTTLE_PATIENCE)
                     self.throttle.rejected(pause)
-                elif answer.status in _TRANSIENT and _PERMANENT not in body and (pause := next(pauses, None)):
+                elif (
+                    answer.status in _TRANSIENT and not _is_permanent(body) and (pause := next(pauses, None))
+                ):
                     pause = max(pause, min(_retry_after(answer), _THROTTLE_PATIENCE))
                 if pause is None:
                     about_secret = payload is not None and "/secrets" in url
@@ -154,6 +156,10 @@ class Transport:
 @lru_cache(maxsize=2)
 def _moment(date: str) -> float:
     return parsedate_to_datetime(date).timestamp()
+
+
+def _is_permanent(body: bytes) -> bool:
+    return _PERMANENT in body or UNCONVERTIBLE.search(body.decode(errors="replace")) is not None
 
 
 def _encode(body: Any) -> bytes:

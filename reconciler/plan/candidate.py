@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from reconciler.core import marks
 from reconciler.core.objects import (
@@ -20,15 +21,37 @@ from reconciler.core.objects import (
     with_value,
 )
 from reconciler.core.state import Entry
+from reconciler.core.text import some
+from reconciler.plan import residue, secret_values
 from reconciler.plan.change import Action, Change
 from reconciler.plan.desired import Desired, is_kept, without_secret_values
 from reconciler.plan.diff import FieldChange, approximate_diff, diff
-from reconciler.plan.fields import locate, only, tree_of, with_parents, without
+from reconciler.plan.extensions import with_additions
+from reconciler.plan.fields import (
+    FieldPath,
+    locate,
+    only,
+    pointer,
+    starts_with,
+    tree_of,
+    with_parents,
+    without,
+)
 from reconciler.plan.ignore import Pointer, ignored_paths, yield_to_live
+from reconciler.plan.normalize import without_nulls
 from reconciler.plan.ownership import Ownership, our_fields
 from reconciler.plan.restart import changed_sources, stamp_path
 
 _NOT_ROLLING = (("Deployment", "strategy", "Recreate"), ("StatefulSet", "updateStrategy", "OnDelete"))
+
+
+class Remedy(NamedTuple):
+    """What a refusal has shown to be needed beside the apply."""
+
+    clashing: frozenset[FieldPath] = frozenset()
+    one_version: bool = False
+    """The server cannot convert to a version that a field manager names."""
+    no_nulls: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +67,7 @@ class Candidate:
     """The kind's own account of why the object is new or different."""
     stamp: str = ""
     """The versions of what the object restarts on."""
+    remedy: Remedy = Remedy()  # noqa: RUF009 (a tuple)
 
     @property
     def ref(self) -> ObjectRef:
@@ -68,9 +92,27 @@ class Candidate:
             return self.has_run()
         if not self.is_recorded or not self._same_secret_values() or self._restart_causes():
             return False
+        if self.needs_replacing or self._stale_aliases(live):
+            return False
         if entry.version == live["metadata"]["resourceVersion"]:
             return True
         return entry.answered == self.fingerprint(live) and not self.ownership(live).strays()
+
+    @property
+    def is_changed_in_git(self) -> bool:
+        """Since our last write."""
+        if self.entry is None or not self.entry.uid or self.entry.sent != self.sent:
+            return True
+        if self.ref.group_kind != SECRET or self.live is None:
+            return False
+        return secret_values.changed_in_git(self.desired.body, self.live, self._ignored_in(self.live))
+
+    @property
+    def needs_replacing(self) -> bool:
+        """The server would accept the apply, and keep what git has dropped."""
+        if self.live is None or not residue.stays_headless(self.desired.body, self.live):
+            return False
+        return not {("spec",), ("spec", "clusterIP")} & set(self._ignored_in(self.live))
 
     @property
     def may_vanish(self) -> bool:
@@ -89,14 +131,46 @@ class Candidate:
 
     def ownership(self, live: Manifest) -> Ownership:
         # The server refuses its own earlier default beside these types.
-        obsolete = [
+        obsolete: list[FieldPath] = [
             ("f:spec", f"f:{field}", "f:rollingUpdate")
             for kind, field, strategy in _NOT_ROLLING
             if self.ref.kind == kind
             and dig(self.desired.manifest, "spec", field) == {"type": strategy}
             and dig(live, "spec", field, "rollingUpdate")
         ]
+        obsolete += [*self._stale_aliases(live), *self.remedy.clashing]
         return Ownership(live, self._ignored_in(live), adopting=not self.is_recorded, obsolete=obsolete)
+
+    def preparation(self, live: Manifest) -> list[Manifest]:
+        """The JSON patch that must come before the apply, if one must."""
+        ownership = self.ownership(live)
+        emptied = residue.emptied(self.body(live), ownership)
+        if not (ownership.takeable or emptied or self.remedy.one_version):
+            return []
+        return [
+            {"op": "add", "path": "/metadata/resourceVersion", "value": live["metadata"]["resourceVersion"]},
+            {"op": "add", "path": "/metadata/managedFields", "value": self._managers(ownership)},
+            *({"op": "remove", "path": pointer(path)} for path in sorted(emptied, reverse=True)),
+        ]
+
+    def foreseen(self, live: Manifest) -> Manifest | None:
+        """The object after its preparation and the apply, where a dry run of the apply would not show it."""
+        ownership, body = self.ownership(live), self.body(live)
+        is_remedied = self.remedy.clashing or self.remedy.one_version
+        if not (is_remedied or self._stale_aliases(live) or residue.emptied(body, ownership)):
+            return None
+        managed, theirs = tree_of(ownership.ours | ownership.takeable), tree_of(ownership.of_controllers())
+        after = residue.foreseen(body, live, managed, theirs)
+        return dict(with_value(after, ("metadata", "managedFields"), self._managers(ownership)))
+
+    def _managers(self, ownership: Ownership) -> list[Manifest]:
+        return ownership.after_takeover(self.resource.api_version if self.remedy.one_version else "")
+
+    def _stale_aliases(self, live: Manifest) -> list[FieldPath]:
+        paths = residue.stale_aliases(self.desired.body, live)
+        ignored = self._ignored_in(live) if paths else ()
+        is_ignored = any(starts_with(locate(live, path) or (), each) for path in paths for each in ignored)
+        return [] if is_ignored else paths
 
     def obstacle(self, applysets: Sequence[str]) -> Change | None:
         """Why the live object must not be written at all."""
@@ -112,26 +186,36 @@ class Candidate:
         if is_terminating(self.live) and not self.has_run():
             waits = ", ".join(self.live["metadata"].get("finalizers") or ["its contents"])
             return self.failed(f"is being deleted (it waits for {waits})", "sync again once it is gone")
+        adopting = self.ref.group_kind == SECRET and not (self.entry and self.entry.uid)
+        if adopting and not self.desired.is_marked(marks.REPLACE, "true"):
+            lost = secret_values.lost_by_adoption(self.body(self.live), self.ownership(self.live))
+            if lost:
+                hint = (
+                    f"commit the live values, or keep them with an `ignore` rule for /data/{lost[0]}; "
+                    f'to overwrite them, annotate it {marks.REPLACE}: "true"'
+                )
+                return self.failed(f"not adopted: that would lose the generated value of {some(lost)}", hint)
         return None
 
     def body(self, live: Manifest | None) -> Manifest:
         """What to apply over `live`, and over that object alone."""
-        manifest = self.desired.manifest
+        manifest = without_nulls(self.desired.body) if self.remedy.no_nulls else self.desired.body
         if self.stamp:
             manifest = with_value(manifest, stamp_path(self.ref), self.stamp)
+        if self.ref.group_kind == SECRET:
+            manifest = secret_values.stamped(manifest, live if self.is_recorded else None)
         if live is None:
-            return manifest
-        pinned = {"uid": live["metadata"]["uid"]}
+            return dict(manifest)
+        left_out = manifest
+        manifest = with_additions(manifest, live, unchanged_in_git=not self.is_changed_in_git)
         if self.ignored:
             needs_echo = Ownership(live).needs_echo
-            left_out = manifest
-            for pointer in self.ignored:
-                manifest = yield_to_live(manifest, live, pointer, needs_echo)
-                left_out = yield_to_live(left_out, live, pointer, lambda _: False)
-            if manifest != left_out:
-                # An echoed value must not overwrite a newer one.
-                pinned["resourceVersion"] = live["metadata"]["resourceVersion"]
-        return manifest | {"metadata": manifest["metadata"] | pinned}
+            for each in self.ignored:
+                manifest = yield_to_live(manifest, live, each, needs_echo)
+                left_out = yield_to_live(left_out, live, each, lambda _: False)
+        # An echoed value must not overwrite a newer one.
+        pins = ("uid",) if manifest == left_out else ("uid", "resourceVersion")
+        return dict(manifest, metadata=manifest["metadata"] | {key: live["metadata"][key] for key in pins})
 
     def intent(self) -> Entry:
         """The entry to record before the object is created or adopted."""
@@ -180,7 +264,9 @@ class Candidate:
             return self.created()
         ownership = self.ownership(self.live)
         managed = tree_of(ownership.ours | ownership.takeable)
-        return self.updated(approximate_diff(self.live, self.body(self.live), managed))
+        changes = approximate_diff(self.live, self.body(self.live), managed)
+        headless = FieldChange("spec.clusterIP", "None", None, ("spec", "clusterIP"))
+        return self.updated(changes + [headless] * (self.needs_replacing and headless not in changes))
 
     def created(self, *, with_contents: bool = True) -> Change:
         vanished = bool(self.entry and self.entry.uid and self.entry.sent == self.sent)
@@ -212,7 +298,7 @@ class Candidate:
             entry.answered == self.fingerprint(live) and not authors
         )
         # A Secret's values are in no hash, so there an untouched live object points to git.
-        in_git = entry.sent != self.sent or (untouched and self.ref.group_kind == SECRET)
+        in_git = self.is_changed_in_git or (untouched and self.ref.group_kind == SECRET)
         reasons = [self.cause or f"changed in {self.revision}"] if in_git else []
         if restarts := self._restart_causes():
             reasons.append(f"{', '.join(restarts)} changed")
@@ -224,9 +310,7 @@ class Candidate:
         return "; ".join(reasons) or "the cluster's admission rules have changed", drift_alone
 
     def _ignored_in(self, live: Manifest) -> list[Path]:
-        return [
-            path for pointer in self.ignored for path in ignored_paths(self.desired.manifest, live, pointer)
-        ]
+        return [path for each in self.ignored for path in ignored_paths(self.desired.manifest, live, each)]
 
     def _restart_causes(self) -> list[str]:
         return (
@@ -240,5 +324,6 @@ class Candidate:
             return True
         body = self.body(self.live)
         return dig(body, "data", default={}).items() <= dig(self.live, "data", default={}).items() and all(
-            (value or "") == annotations_of(self.live).get(key) for key, value in annotations_of(body).items()
+            value == annotations_of(self.live).get(key) or key == marks.VALUES_STAMP
+            for key, value in annotations_of(body).items()
         )

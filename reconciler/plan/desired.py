@@ -8,12 +8,12 @@ from typing import Any
 
 from reconciler.core import marks
 from reconciler.core.intent import Part
-from reconciler.core.objects import Manifest, ObjectRef, annotations_of, clone, dig, digest, is_secret
+from reconciler.core.objects import JOB, Manifest, ObjectRef, annotations_of, clone, dig, digest, is_secret
 from reconciler.plan.change import Action, Change
 from reconciler.plan.diff import LAST_APPLIED, SERVER_METADATA, FieldChange, diff
+from reconciler.plan.normalize import normalized, without_nulls
+from reconciler.spec.builtin_kinds import WEBHOOKS
 from reconciler.spec.documents import Document
-
-_WEBHOOKS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +27,14 @@ class Desired:
     """Once it has existed, its absence is no drift."""
 
     @cached_property
+    def body(self) -> Manifest:
+        """What is sent. Saved plans hash `manifest`, so a rule that is added here breaks none."""
+        return normalized(self.manifest, exported="uid" in self.document.body["metadata"])
+
+    @cached_property
     def digest(self) -> str:
-        return digest(without_secret_values(self.manifest))
+        # A new digest runs a finished Job again, which a rule that is added to `body` must not do.
+        return digest(without_secret_values(self.manifest if self.ref.group_kind == JOB else self.body))
 
     def change(self, action: Action, reason: str = "", changes: Sequence[FieldChange] = ()) -> Change:
         source = str(self.document.location)
@@ -36,7 +42,7 @@ class Desired:
 
     def contents(self) -> list[FieldChange]:
         """The diff of its creation."""
-        return diff({key: self.manifest[key] for key in ("apiVersion", "kind", "metadata")}, self.manifest)
+        return diff({key: self.body[key] for key in ("apiVersion", "kind", "metadata")}, self.body)
 
     def is_marked(self, annotation: str, value: str) -> bool:
         return is_marked(self.manifest, annotation, value)
@@ -47,7 +53,14 @@ def is_marked(manifest: Manifest, annotation: str, value: str) -> bool:
 
 
 def is_kept(manifest: Manifest) -> bool:
-    return is_marked(manifest, marks.PRUNE, "false")
+    """Our own annotation overrules those of other tools."""
+    annotations = annotations_of(manifest)
+    if not annotations or annotations.get(marks.PRUNE):
+        return is_marked(manifest, marks.PRUNE, "false")
+    return any(
+        word in (annotations.get(key) or "").casefold().replace(",", " ").split()
+        for key, word in marks.KEPT_BY_OTHERS.items()
+    )
 
 
 def in_namespace(manifest: Manifest, namespace: str) -> Manifest:
@@ -82,7 +95,7 @@ def sendable(written: Manifest, applyset: str) -> Manifest:
         manifest.pop("stringData", None)
     elif kind == "ClusterRole" and manifest.get("aggregationRule"):
         manifest.pop("rules", None)
-    elif kind in (*_WEBHOOKS, "APIService") or dig(manifest, "spec", "conversion", "webhook"):
+    elif kind in (*WEBHOOKS, "APIService") or dig(manifest, "spec", "conversion", "webhook"):
         manifest = clone(manifest)
         _drop_empty_ca_bundles(manifest)
     return manifest
@@ -90,8 +103,9 @@ def sendable(written: Manifest, applyset: str) -> Manifest:
 
 def secret_data(manifest: Manifest) -> dict[str, str]:
     """`stringData` is folded in: the server never stores it, so a key dropped from it would stay."""
-    raw = {key: base64.b64decode(value or "") for key, value in (manifest.get("data") or {}).items()}
-    raw |= {key: (value or "").encode() for key, value in (manifest.get("stringData") or {}).items()}
+    encoded, plain = (without_nulls(manifest.get(field) or {}) for field in ("data", "stringData"))
+    raw = {key: base64.b64decode(value) for key, value in encoded.items()}
+    raw |= {key: value.encode() for key, value in plain.items()}
     return {key: base64.b64encode(value).decode() for key, value in raw.items()}
 
 

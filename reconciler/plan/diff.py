@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from reconciler.core import marks
 from reconciler.core.objects import Manifest, Path
 from reconciler.plan.fields import Fields, position
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_BOOKKEEPING = frozenset((LAST_APPLIED, marks.VALUES_STAMP))
 SERVER_METADATA = frozenset(
     ("creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid")
 ) | {"deletionTimestamp", "deletionGracePeriodSeconds"}
@@ -31,10 +33,10 @@ class FieldChange(NamedTuple):
 
 
 def visible(manifest: Manifest) -> Manifest:
-    """Without status, and without the metadata that is the server's or kubectl's bookkeeping."""
+    """Without status, and without the metadata that is only bookkeeping."""
     metadata = {key: value for key, value in manifest["metadata"].items() if key not in SERVER_METADATA}
-    if LAST_APPLIED in (metadata.get("annotations") or ()):
-        metadata["annotations"] = {k: v for k, v in metadata["annotations"].items() if k != LAST_APPLIED}
+    if not _BOOKKEEPING.isdisjoint(metadata.get("annotations") or ()):
+        metadata["annotations"] = {k: v for k, v in metadata["annotations"].items() if k not in _BOOKKEEPING}
     return {key: value for key, value in manifest.items() if key != "status"} | {"metadata": metadata}
 
 
@@ -85,7 +87,7 @@ def approximate_diff(live: Manifest, wanted: Manifest, managed: Fields) -> list[
         change
         for change in diff(_comparable(live, wanted, managed), wanted)
         if not (change.before is None and change.after in ({}, [], "", False))
-        and not ("resources" in change.at and _amount(change.before) == _amount(change.after))
+        and not ("resources" in change.at and same_amount(change.before, change.after))
     ]
 
 
@@ -103,6 +105,10 @@ def _comparable(live: Any, wanted: Any, managed: Fields) -> Any:
         for index, item in enumerate(live)
         if partners[index] is not None or index in inner or not inner
     ]
+
+
+def same_amount(first: Any, second: Any) -> bool:
+    return bool(_amount(first) == _amount(second))
 
 
 def _amount(value: Any) -> Any:

@@ -97,3 +97,29 @@ def without(value: Any, paths: Iterable[Path]) -> Any:
 
 def starts_with(path: Path, prefix: Path) -> bool:
     return path[: len(prefix)] == prefix
+
+
+def replaced(value: Any, path: Path, new: Any) -> Any:
+    """A copy of `value` with `new` at `path`, whose parent must exist."""
+    if not path:
+        return new
+    copy = value.copy()
+    copy[path[0]] = replaced(value[path[0]], path[1:], new) if path[1:] else new
+    return copy
+
+
+def field_path(value: Any, path: Path, known: Fields) -> FieldPath | None:
+    """The reverse of `locate`. An item of a list is named as the `known` fields name it."""
+    steps: list[str] = []
+    for key in path:
+        named = (step for step in known if step != "." and position(value, step) == key)
+        step = f"f:{key}" if isinstance(key, str) else next(named, None)
+        if step is None or position(value, step) is None:
+            return None
+        steps.append(step)
+        value, known = value[key], known.get(step, {})
+    return tuple(steps)
+
+
+def pointer(path: Path) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)

@@ -64,3 +64,10 @@ def plural_of(kind: str) -> str:
 
 
 GROUP_OF = {kind: group for group, kind in IS_NAMESPACED}
+WEBHOOKS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+_OWN_GROUPS = frozenset(group for group in GROUP_OF.values() if "." not in group or group.endswith(".k8s.io"))
+
+
+def is_builtin(group: str) -> bool:
+    """Whether the API server itself serves the group, from Go types and not from a CRD's schema."""
+    return group in _OWN_GROUPS

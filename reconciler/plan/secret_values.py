@@ -1,0 +1,59 @@
+"""Whether git changed a Secret's values (no hash in the state may tell), and what adoption loses."""
+
+from collections.abc import Collection
+
+from reconciler.core import marks
+from reconciler.core.objects import (
+    Manifest,
+    ObjectRef,
+    Path,
+    annotations_of,
+    dig,
+    digest,
+    labels_of,
+    with_value,
+)
+from reconciler.plan.fields import starts_with
+from reconciler.plan.ownership import Ownership, our_fields
+
+
+def _stamp(wanted: Manifest) -> str:
+    return digest([labels_of(wanted).get(marks.PART_OF), ObjectRef.of(wanted), wanted["data"]], 12)
+
+
+def stamped(wanted: Manifest, recorded: Manifest | None) -> Manifest:
+    """The stamp alone causes no write, since any write to a Secret rolls the pods that restart on it."""
+    stamp = _stamp(wanted)
+    if recorded and wanted["data"].items() <= dig(recorded, "data", default={}).items():
+        stamp = annotations_of(recorded).get(marks.VALUES_STAMP, "")
+    return (
+        dict(with_value(wanted, ("metadata", "annotations", marks.VALUES_STAMP), stamp)) if stamp else wanted
+    )
+
+
+def changed_in_git(wanted: Manifest, live: Manifest, ignored: Collection[Path]) -> bool:
+    differing = [
+        key
+        for key, value in wanted["data"].items()
+        if value != dig(live, "data", key) and not any(starts_with(("data", key), each) for each in ignored)
+    ]
+    if stamp := annotations_of(live).get(marks.VALUES_STAMP):
+        return bool(differing) and stamp != _stamp(wanted)
+    # Whoever edits a value becomes its owner.
+    return any(f"f:{key}" in our_fields(live).get("f:data", ()) for key in differing)
+
+
+def lost_by_adoption(body: Manifest, ownership: Ownership) -> list[str]:
+    """The keys whose values a program may have generated, so that git cannot have them."""
+    live = ownership.live
+    if ownership.ours:
+        return []
+    has_maker = "app.kubernetes.io/managed-by" in labels_of(live) or "ownerReferences" in live["metadata"]
+    removed = ownership.strays()
+    return sorted(
+        key
+        for key, value in dig(live, "data", default={}).items()
+        if value
+        and (stated := dig(body, "data", key, default="" if ("data", key) in removed else value)) != value
+        and (has_maker or not stated or not ownership.is_held_by_hand(("data", key)))
+    )
