@@ -128,6 +128,9 @@ class Sweeper:
         for index, (item, verdict) in enumerate(judged):
             if verdict is Verdict.KEPT:
                 tally.kept += 1
+            elif verdict is Verdict.UNARCHIVED:
+                tally.kept += 1
+                tally.warnings[tally.problem(f"{self._sweep.kind}s that are not archived yet stay")] = None
             elif verdict is Verdict.LEAVING:
                 tally.held += bool(item["metadata"].get("finalizers"))
             elif tally.due == self._sweep.most:

@@ -2,16 +2,37 @@
 
 from typing import NamedTuple
 
-from reconciler.core.objects import JOB, Manifest, ObjectRef, condition, dig, is_true, last_write, parse_time
+from reconciler.core.objects import (
+    JOB,
+    Manifest,
+    ObjectRef,
+    condition,
+    dig,
+    is_true,
+    labels_of,
+    last_write,
+    parse_time,
+)
 
 POD = ("", "Pod")
 WORKFLOW = ("argoproj.io", "Workflow")
 CAN_END = (POD, JOB, WORKFLOW)
+_ARCHIVING = "workflows.argoproj.io/workflow-archiving-status"
+_COMPLETED = "workflows.argoproj.io/completed"
 
 
 class Ending(NamedTuple):
     succeeded: bool
     at: float
+
+
+def awaits_archiving(live: Manifest) -> bool:
+    """Argo asks for the archiving when it marks a Workflow completed, which can be after its phase ends."""
+    if ObjectRef.of(live).group_kind != WORKFLOW:
+        return False
+    labels = labels_of(live)
+    is_closing = labels.get(_COMPLETED) == "false" and ending_of(live) is not None
+    return labels.get(_ARCHIVING) == "Pending" or is_closing
 
 
 def ending_of(live: Manifest) -> Ending | None:

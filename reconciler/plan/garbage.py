@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from reconciler.core import marks
-from reconciler.core.completion import WORKFLOW, Ending, ending_of
+from reconciler.core.completion import WORKFLOW, Ending, awaits_archiving, ending_of
 from reconciler.core.facts import Unknown
 from reconciler.core.objects import Manifest, ObjectRef, dig, is_terminating, labels_of, parse_time
 from reconciler.core.selectors import EVERYTHING, Requirement, Selector
@@ -33,6 +33,8 @@ Workflows = Mapping[str, Workflow | Unknown | None]
 
 class Verdict(Enum):
     KEPT = auto()
+    UNARCHIVED = auto()
+    """It would be due, but its controller has yet to archive it."""
     LEAVING = auto()
     DUE = auto()
     DUE_ALONE = auto()
@@ -108,6 +110,8 @@ class Judge:
             newest = self._newest.get(self._group(item), [])
             if len(newest) < sweep.keep_last or _recency(item, since) >= newest[0]:
                 return Verdict.KEPT
+        if awaits_archiving(item):
+            return Verdict.UNARCHIVED
         return Verdict.DUE_ALONE if _may_come_back(item, workflows) else Verdict.DUE
 
     def _group(self, item: Manifest) -> str:
