@@ -236,8 +236,8 @@ class _Loader:
                 f"{spec.key} is declared twice: here and at {first.document.location}", document.location
             )
         if spec.kind not in PACKAGE_OF:
-            raise_any(project.renderer.check_schema(spec.kind, document))
-            self._add(emitted_by(project, spec, {}))
+            defaulted = project.renderer.check_schema(spec.kind, document)
+            self._add(emitted_by(project, spec, {"spec": defaulted}))
 
     def _check_own_kind(self, document: Document) -> None:
         kind, files = document.body["kind"], self._project.snapshot.files

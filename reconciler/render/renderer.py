@@ -49,17 +49,20 @@ class Renderer:
             return self.render_file(own, variables)
         return documents_in(*self._builtins.render(f"builtin/{kind.lower()}.yaml.j2", variables))
 
-    def check_schema(self, kind: str, document: Document) -> list[Problem]:
-        """Runs in the worker too, since a schema's patterns can take any time."""
+    def check_schema(self, kind: str, document: Document) -> Any:
+        """The document's `spec` with the schema's defaults. Raises what is wrong with it.
+
+        Runs in the worker too, since a schema's patterns can take any time.
+        """
         file = f"schemas/{kind.lower()}.json"
         if file not in self._files:
-            return []
+            return document.body.get("spec") or {}
         # The file's text is only needed to place a problem, and most documents have none.
         bare = replace(document, text=Text(document.text.file, "{}"), number=0, prefix=())
-        problems: list[Problem] = self._in_worker("check", file, bare) and self._in_worker(
-            "check", file, document
-        )
-        return problems
+        spec, problems = self._in_worker("check", file, bare)
+        if problems:
+            raise Failure(*self._in_worker("check", file, document)[1])
+        return spec
 
     def rest(self) -> None:
         """Ends the worker, and with it one round's allowances. It starts again when needed."""

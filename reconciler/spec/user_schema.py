@@ -1,6 +1,7 @@
-"""Checks a spec of a user's own kind against its JSON Schema. No message quotes a value."""
+"""Defaults and checks a spec of a user's own kind by its JSON Schema. No message quotes a value."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
 from referencing import Registry
@@ -8,6 +9,7 @@ from referencing.exceptions import Unresolvable
 
 from reconciler.core.objects import Path, dig
 from reconciler.core.problems import Location, Problem, did_you_mean, failure
+from reconciler.spec.defaulting import Defaults
 from reconciler.spec.documents import Document
 from reconciler.spec.model import QUOTE_IT, describe
 from reconciler.spec.yaml_reader import decode, read_documents
@@ -32,17 +34,30 @@ class UserSchema:
         self._root: Path = () if dig(schema, "properties", "spec") is not None else ("spec",)
         # An empty registry: a $ref never fetches anything.
         self._validator = dialect(schema, registry=Registry())
+        self._defaults = Defaults(schema)
 
-    def check(self, document: Document) -> list[Problem]:
+    def check(self, document: Document) -> tuple[Any, list[Problem]]:
+        """The document's `spec` with its defaults, and what is wrong once they are in."""
         try:
-            errors = list(self._validator.iter_errors(dig(document.body, *self._root, default={})))
+            value = self._defaults.applied_to(dig(document.body, *self._root, default={}))
+            errors = list(self._validator.iter_errors(value))
+            # A template always has a `spec`, so one that is left out still gets its fields' defaults.
+            spec = (
+                value if self._root else value.get("spec") or self._defaults.applied_to({"spec": {}})["spec"]
+            )
         except (Unresolvable, RecursionError):
-            return [Problem("a $ref leads outside this file, nowhere, or in a circle", Location(self._file))]
-        return [
-            document.problem((*self._root, *error.absolute_path, *path), message, hint)
-            for error in errors
-            for path, message, hint in _explain(error, self._file)
-        ]
+            return {}, [
+                Problem("a $ref leads outside this file, nowhere, or in a circle", Location(self._file))
+            ]
+        return spec, [problem for error in errors for problem in self._problems(document, error)]
+
+    def _problems(self, document: Document, error: ValidationError) -> Iterator[Problem]:
+        at = (*self._root, *error.absolute_path)
+        is_default = len(at) > 1 and error.instance is not None and dig(document.body, *at) is None
+        for path, message, hint in _explain(error, self._file):
+            yield document.problem(
+                (*at, *path), message, f"the value is a default in {self._file}" if is_default else hint
+            )
 
 
 def _explain(error: ValidationError, file: str) -> Iterator[tuple[Path, str, str]]:
