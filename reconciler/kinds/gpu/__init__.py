@@ -11,7 +11,6 @@ from reconciler.kinds.gpu.model import GPUComposition, GPUPool
 from reconciler.kinds.gpu.ownership import mistakes, pools_for
 from reconciler.kinds.gpu.resolve import PoolPass, Round, queries
 from reconciler.kinds.gpu.status import describe_composition, describe_pool
-from reconciler.kinds.gpu.stock import pool_label
 
 
 class GPUs(Kind):
@@ -30,14 +29,7 @@ class GPUs(Kind):
         pools, members = of_type(specs, GPUPool), defaultdict(list)
         for composition in of_type(specs, GPUComposition):
             members[pools_for(composition, pools)[0].key].append(composition)
-        pool_of = {member.path: pool_label(pool) for pool in pools for member in members[pool.key]}
-        shared = Round(pools, pool_of, facts, remembered, self.context, now, Resolution(), {})
-        for pool in pools:
-            memory = remembered.data.get(pool.name, {})
-            held = (node for record in memory.get("requests", {}).values() for node in record["grant"])
-            shared.serving.setdefault((pool.body.backend, pool.body.model), {}).update(
-                dict.fromkeys(held, pool.name)
-            )
+        shared = Round.of(pools, members, facts, remembered, self.context, now)
         for pool in pools:
             PoolPass(pool, members[pool.key], shared).run()
         return shared.into

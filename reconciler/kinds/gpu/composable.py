@@ -57,7 +57,7 @@ def take_stock(setting: Setting, facts: Mapping[Query, list[Manifest]]) -> Stock
                 continue
         else:
             strangers.add(request["metadata"]["name"])
-            of_another_pool = labels_of(request).get(POOL) not in (None, pool_label(setting.pool))
+            of_another_pool = setting.pool_of(request) not in (None, pool_label(setting.pool))
             if not of_another_pool and (not nodes or nodes & names):
                 held_by_others += wanted["size"]
         # Upstream's webhook refuses a second request for a node and model, even beside a terminating one.

@@ -24,7 +24,7 @@ def incomplete(listing: Listing) -> Unknown:
     return Unknown(f"the ResourceSlices of {some(listing.incomplete)} are incomplete", passing=True)
 
 
-def template_inputs(composition: Spec[GPUComposition], pool: Spec[GPUPool]) -> Manifest:
+def template_inputs(composition: Spec[GPUComposition], pool: Spec[GPUPool], label: str) -> Manifest:
     """A template cannot be edited, so its name holds a hash of all that is in it."""
     request: Manifest = {"deviceClassName": pool.body.device_class_name, "count": composition.body.unit}
     if pool.body.product_name:
@@ -33,10 +33,15 @@ def template_inputs(composition: Spec[GPUComposition], pool: Spec[GPUPool]) -> M
         expression = f'"productName" in {attributes} && {attributes}.productName == {name}'
         request["selectors"] = [{"cel": {"expression": expression}}]
     claim = {
-        "metadata": {"labels": {POOL: pool_label(pool)}, "annotations": {COMPOSITION: composition.path}},
+        "metadata": {"labels": {POOL: label}, "annotations": {COMPOSITION: composition.path}},
         "spec": {"devices": {"requests": [{"name": "gpus", "exactly": request}]}},
     }
     return {"name": derived_name(composition.name, digest(claim, 8)), "claim": claim}
+
+
+def labelled(claim: Manifest) -> tuple[str, str]:
+    """The pool's label and the composition that its template gave it."""
+    return labels_of(claim).get(POOL, ""), dig(claim, "metadata", "annotations", COMPOSITION, default="")
 
 
 def take_stock(setting: Setting, facts: Mapping[Query, list[Manifest]]) -> Stock | Unknown:
@@ -46,12 +51,12 @@ def take_stock(setting: Setting, facts: Mapping[Query, list[Manifest]]) -> Stock
         return incomplete(listing)
     stock, available = Stock(0), dict(listing.devices)
     for workload in facts[WORKLOADS]:
-        if setting.owns(workload) and labels_of(workload)[POOL] == label and not is_terminating(workload):
+        if setting.owns(workload) and not is_terminating(workload):
             stock.note_grants(workload)
     for claim in facts[CLAIMS]:
         for name in allocated(claim):
-            if labels_of(claim).get(POOL) == label:
-                key = dig(claim, "metadata", "annotations", COMPOSITION, default="")
+            if setting.pool_of(claim) == label:
+                key = labelled(claim)[1]
                 stock.occupied[key, listing.devices[name].node if name in listing.devices else ""] += 1
             else:
                 available.pop(name, None)

@@ -24,6 +24,10 @@ def workload_part(node: str) -> str:
     return f"node/{node}"
 
 
+def template_part(name: str) -> str:
+    return f"template/{name}"
+
+
 def requests(
     pool: Spec[GPUPool], grants: Mapping[str, Grant], holdings: Holdings, causes: Mapping[str, str]
 ) -> Iterator[Rendering]:
@@ -48,13 +52,13 @@ def moves(grants: Mapping[str, Grant], holdings: Holdings) -> dict[str, str]:
     return {node: some(words) for node, words in steps.items()}
 
 
-def claim_template(composition: Spec[GPUComposition], pool: Spec[GPUPool]) -> Rendering:
-    inputs = dra.template_inputs(composition, pool)
-    return Rendering(composition, inputs, f"template/{inputs['name']}")
+def claim_template(composition: Spec[GPUComposition], pool: Spec[GPUPool], label: str) -> Rendering:
+    inputs = dra.template_inputs(composition, pool, label)
+    return Rendering(composition, inputs, template_part(inputs["name"]))
 
 
 def workloads(
-    composition: Spec[GPUComposition], pool: Spec[GPUPool], grant: Grant, before: Grant
+    composition: Spec[GPUComposition], pool: Spec[GPUPool], grant: Grant, before: Grant, template: str
 ) -> Iterator[Rendering]:
     """One for each node: a shared one could neither keep to the counts nor grow without restarting."""
     body = composition.body
@@ -71,17 +75,16 @@ def workloads(
             "selector": selector,
             "labels": {POOL: pool_label(pool)} if pool.body.backend == "dra" else {},
             "annotations": grants_annotation({composition.path: {node: number}}),
-            "pod": pinned(body.workload.pod(selector, _devices(composition, body.workload, pool)), node),
+            "pod": pinned(body.workload.pod(selector, _devices(body.workload, pool, template)), node),
         }
         cause = f"granted {total(grant)} of {body.size} GPUs" if number != before.get(node) else ""
         yield Rendering(composition, inputs, workload_part(node), cause)
 
 
-def _devices(composition: Spec[GPUComposition], workload: Workload, pool: Spec[GPUPool]) -> Manifest:
+def _devices(workload: Workload, pool: Spec[GPUPool], template: str) -> Manifest:
     if pool.body.backend == "composable":
         limits = {pool.body.resource_name: str(workload.gpus_per_pod)}
         return {"containers": [{"name": MAIN, "resources": {"limits": limits}}]}
-    template = dra.template_inputs(composition, pool)["name"]
     return {
         "containers": [{"name": MAIN, "resources": {"claims": [{"name": "gpus"}]}}],
         "resourceClaims": [{"name": "gpus", "resourceClaimTemplateName": template}],

@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 from reconciler.core.facts import Facts, Query, Unknown
 from reconciler.core.intent import EVERY_PART, Hold, Note, Part, Removal
+from reconciler.core.names import derived_name
 from reconciler.core.objects import Manifest, dig, is_terminating, labels_of
 from reconciler.core.scheduling import NODES
 from reconciler.core.text import count, some
 from reconciler.kinds.base import Context, Remembered, Resolution, Spec
 from reconciler.kinds.gpu import composable, dra, renderings
+from reconciler.kinds.gpu.claim_labels import ClaimLabels
 from reconciler.kinds.gpu.holdings import Holdings, Record, lingering, recall, take_over
 from reconciler.kinds.gpu.model import GPUComposition, GPUPool
 from reconciler.kinds.gpu.ownership import DEEDS, deed, rival
 from reconciler.kinds.gpu.placement import Grant, total
 from reconciler.kinds.gpu.queue import Rules, Supply, Verdict, decide
+from reconciler.kinds.gpu.renames import Renames
 from reconciler.kinds.gpu.status import Standing, progress
 from reconciler.kinds.gpu.stock import Setting, Stock, pool_label
 
@@ -29,7 +33,10 @@ class Round:
     """What the pools of one pass share."""
 
     pools: Sequence[Spec[GPUPool]]
-    pool_of: Mapping[str, str]
+    renames: Renames
+    labels: ClaimLabels
+    memories: Mapping[str, Mapping[str, Any]]
+    """By pool, what it remembers under its present and former names."""
     facts: Facts
     remembered: Remembered
     context: Context
@@ -38,6 +45,37 @@ class Round:
     serving: dict[tuple[str, str], dict[str, str]]
     """By back end and model, the pool that each node serves."""
 
+    @classmethod
+    def of(
+        cls,
+        pools: Sequence[Spec[GPUPool]],
+        members: Mapping[str, Sequence[Spec[GPUComposition]]],
+        facts: Facts,
+        remembered: Remembered,
+        context: Context,
+        now: float,
+    ) -> Self:
+        known = {query: fact for query, fact in facts.items() if not isinstance(fact, Unknown)}
+        carriers = (*known.get(composable.REQUESTS, ()), *known.get(dra.WORKLOADS, ()))
+        renames = Renames(pools, members, remembered.data, carriers, known.get(NODES), context.applysets)
+        on_dra = ((each, pool) for pool in pools if pool.body.backend == "dra" for each in members[pool.key])
+        labels = ClaimLabels(on_dra, renames, facts, remembered)
+        memories = {pool.name: renames.memory_of(pool) for pool in pools}
+        serving: dict[tuple[str, str], dict[str, str]] = {}
+        for pool in pools:
+            held = (
+                node for each in memories[pool.name].get("requests", {}).values() for node in each["grant"]
+            )
+            serving.setdefault((pool.body.backend, pool.body.model), {}).update(
+                dict.fromkeys(held, pool.name)
+            )
+        return cls(pools, renames, labels, memories, facts, remembered, context, now, Resolution(), serving)
+
+    @cached_property
+    def pool_keys(self) -> list[str]:
+        """Of the pools in the inventory."""
+        return sorted(owner for owner in self.remembered.parts if owner.startswith("GPUPool/"))
+
 
 class PoolPass:
     def __init__(self, pool: Spec[GPUPool], members: Sequence[Spec[GPUComposition]], shared: Round) -> None:
@@ -45,29 +83,14 @@ class PoolPass:
         self._members = {member.path: member for member in members}
         self._is_dra = pool.body.backend == "dra"
         self._nature = [pool.body.backend, pool.body.model]
-        self._memory = self._recollection()
-
-    def _recollection(self) -> Mapping[str, Any]:
-        """The pool's memory, and its members' records from like pools that git has renamed or merged."""
-        shared = self._shared
-        alike = {
-            name: each for name, each in shared.remembered.data.items() if each["nature"] == self._nature
-        }
-        inherited = {
-            key: record
-            for name in sorted(alike.keys() - {pool.name for pool in shared.pools})
-            for key, record in alike[name]["requests"].items()
-            if key in self._members
-        }
-        own: Mapping[str, Any] = alike.get(self._pool.name, {})
-        if not inherited:
-            return own
-        return {**own, "nature": self._nature, "requests": inherited | own.get("requests", {})}
+        self._memory = shared.memories[pool.name]
+        self._templates: dict[str, str] = {}
+        """By composition, the name of its ResourceClaimTemplate."""
 
     def run(self) -> None:
         pool, shared = self._pool, self._shared
         if self._memory:
-            self._into.remember[pool.name] = self._memory
+            self._into.remember[pool.name] = {**self._memory, **shared.labels.to_remember(pool)}
         deeds = shared.facts[DEEDS]
         if not isinstance(deeds, Unknown) and (owner := rival(pool, deeds, shared.context)):
             hint = "one project owns a pool; commit these compositions there"
@@ -76,6 +99,7 @@ class PoolPass:
             return
         if not isinstance(deeds, Unknown) or deeds.offline:
             self._into.renderings.append(deed(pool, shared.context))
+        self._retire_former_names()
         self._render_templates()
         facts = {query: shared.facts[query] for query in queries(pool.body)}
         known = {query: fact for query, fact in facts.items() if not isinstance(fact, Unknown)}
@@ -99,10 +123,23 @@ class PoolPass:
                 self._into.holds |= {
                     Part(owner, name): hold for name in parts[owner] if name.startswith(of_model)
                 }
+        for key, record in self._memory.get("requests", {}).items():
+            self._into.holds |= {part: hold for node in record["grant"] for part in self._recorded(key, node)}
+
+    def _retire_former_names(self) -> None:
+        pool, shared = self._pool, self._shared
+        for owner in shared.pool_keys:
+            heir = shared.renames.successors.get(derived_name(owner.removeprefix("GPUPool/")))
+            if owner != pool.key and heir == pool_label(pool):
+                self._into.removals[Part(owner)] = Removal(f"the pool is now {pool.key}", routine=True)
+                self._into.notes.append(Note(pool.key, f"takes over the grants and the queue of {owner}"))
 
     def _render_templates(self) -> None:
         for member in self._members.values() if self._is_dra else ():
-            self._into.renderings.append(renderings.claim_template(member, self._pool))
+            label = self._shared.labels.by_composition[member.path]
+            template = renderings.claim_template(member, self._pool, label)
+            self._templates[member.path] = template.inputs["name"]
+            self._into.renderings.append(template)
             for part in self._shared.remembered.parts_of(member):
                 if part.startswith("template/"):
                     self._into.removals[Part(member.key, part)] = Removal(
@@ -114,10 +151,9 @@ class PoolPass:
 
     def _stock(self, facts: Mapping[Query, list[Manifest]]) -> Stock | Unknown:
         shared = self._shared
-        others = frozenset(pool_label(each) for each in shared.pools if each is not self._pool)
         nodes, ledger = self._own_nodes(facts[NODES]), self._memory.get("ledger", {})
         setting = Setting(
-            self._pool, nodes, shared.context.applysets, others, shared.pool_of, ledger, shared.now
+            self._pool, nodes, shared.context.applysets, shared.labels.pool_of, ledger, shared.now
         )
         return (dra.take_stock if self._is_dra else composable.take_stock)(setting, facts)
 
@@ -175,12 +211,14 @@ class PoolPass:
             return Part(f"GPUComposition/{key}", renderings.workload_part(node))
         return Part(self._pool.key, renderings.request_part(self._pool, node))
 
+    def _recorded(self, key: str, node: str) -> list[Part]:
+        """As the inventory has that part, which for a request may be under a former name of the pool."""
+        part, parts = self._part_of(key, node), self._shared.remembered.parts
+        owners = [part.owner] if self._is_dra else self._shared.pool_keys
+        return [Part(owner, part.name) for owner in owners if part.name in parts.get(owner, ())]
+
     def _objection(self, key: str, node: str, records: Mapping[str, Record], stock: Stock) -> str:
-        context, part, carrier = (
-            self._shared.context,
-            self._part_of(key, node),
-            stock.carriers.get((key, node)),
-        )
+        context, carrier = self._shared.context, stock.carriers.get((key, node))
         kind = "Deployment" if self._is_dra else "ComposabilityRequest"
         if not context.may_release:
             return "nothing is pruned in this sync"
@@ -188,7 +226,7 @@ class PoolPass:
             return ""
         if context.prune.protects(kind):
             return f"{kind} is in prune.protect"
-        if part.name not in self._shared.remembered.parts.get(part.owner, ()):
+        if not self._recorded(key, node):
             return f"its {kind} is not in the inventory"
         if self._is_dra:
             return ""
@@ -212,6 +250,7 @@ class PoolPass:
             "nature": self._nature,
             "requests": requests,
             "ledger": stock.ledger,
+            **self._shared.labels.to_remember(self._pool),
         }
 
     def _render(self, grants: Mapping[str, Grant], holdings: Holdings, moves: Mapping[str, str]) -> None:
@@ -219,7 +258,7 @@ class PoolPass:
             self._into.renderings += renderings.requests(self._pool, grants, holdings, moves)
         for key, member in self._members.items():
             self._into.renderings += renderings.workloads(
-                member, self._pool, grants[key], holdings.before[key]
+                member, self._pool, grants[key], holdings.before[key], self._templates.get(key, "")
             )
 
     def _account_for_releases(
@@ -232,14 +271,15 @@ class PoolPass:
                 part = self._part_of(key, node)
                 workload = Part(f"GPUComposition/{key}", renderings.workload_part(node))
                 if node not in nodes:
-                    into.removals[part] = into.removals[workload] = Removal(
-                        f"node {node} is gone", routine=True
-                    )
+                    gone = Removal(f"node {node} is gone", routine=True)
+                    into.removals |= dict.fromkeys((workload, *self._recorded(key, node)), gone)
                 elif number := holdings.given_up.get(key, {}).get(node):
                     (into.releases if part in in_use else into.surrenders).append(
                         f"{key} releases {number} on {node}"
                     )
-                    into.removals[part] = Removal(f"{moves[node]} on {node}")
+                    into.removals |= dict.fromkeys(
+                        self._recorded(key, node), Removal(f"{moves[node]} on {node}")
+                    )
 
     def _tell(self, standing: Standing, records: Mapping[str, Record]) -> None:
         pool, into, holdings = self._pool, self._into, standing.holdings

@@ -2,13 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from reconciler.core import marks
 from reconciler.core.names import derived_name
-from reconciler.core.objects import Manifest, annotations_of, dig, labels_of
+from reconciler.core.objects import Manifest, annotations_of, labels_of
 from reconciler.kinds.base import Spec
 from reconciler.kinds.gpu.model import GPUPool
 from reconciler.kinds.gpu.placement import Grant
@@ -53,7 +53,7 @@ class Stock:
 
     def note_grants(self, carrier: Manifest, stated: int | None = None) -> None:
         """An annotation that does not add up to what the object itself states is not believed."""
-        grants = _grants_on(carrier)
+        grants = grants_on(carrier)
         if stated in (None, sum(grants.values())):
             kept = annotations_of(carrier).get(marks.PRUNE, "").casefold() == "false"
             self.carriers |= {place: Carrier(number, kept) for place, number in grants.items()}
@@ -67,31 +67,18 @@ class Setting:
     nodes: Sequence[Manifest]
     """Those that match the pool's selector."""
     applysets: Sequence[str]
-    other_pools: frozenset[str]
-    """The labels of the project's other pools."""
-    pool_of: Mapping[str, str]
-    """By composition, the label of the pool that git puts it in."""
+    pool_of: Callable[[Manifest], str | None]
+    """Today's label of the pool that a carrier or a claim draws on, whichever it is labelled with."""
     ledger: Mapping[str, Any]
     now: float
 
     def owns(self, carrier: Manifest) -> bool:
-        project, pool = labels_of(carrier).get(marks.PART_OF), labels_of(carrier).get(POOL)
-        if project is None:
-            # It was orphaned, and its devices are in use all the same.
-            return pool == pool_label(self.pool)
-        if project not in self.applysets or not pool or pool in self.other_pools:
-            return False
-        return pool == pool_label(self.pool) or self._inherits(carrier)
-
-    def _inherits(self, carrier: Manifest) -> bool:
-        """What a renamed or removed pool leaves goes with its compositions, or else with its node."""
-        if heirs := {self.pool_of[key] for key, _ in _grants_on(carrier) if key in self.pool_of}:
-            return pool_label(self.pool) in heirs
-        target = dig(carrier, "spec", "resource", "target_node")
-        return any(node["metadata"]["name"] == target for node in self.nodes)
+        # The devices of one that was orphaned are in use all the same.
+        is_ours = labels_of(carrier).get(marks.PART_OF) in (None, *self.applysets)
+        return is_ours and self.pool_of(carrier) == pool_label(self.pool)
 
 
-def _grants_on(carrier: Manifest) -> dict[tuple[str, str], int]:
+def grants_on(carrier: Manifest) -> dict[tuple[str, str], int]:
     try:
         written = json.loads(annotations_of(carrier).get(GRANTS, "{}"))
         return {(key, node): int(n) for key, nodes in written.items() for node, n in nodes.items() if n > 0}
