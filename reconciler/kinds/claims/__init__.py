@@ -8,6 +8,7 @@ from reconciler.core.problems import Problem
 from reconciler.kinds.base import Kind, Remembered, Resolution, Sight, Spec, View, of_type
 from reconciler.kinds.claims.gather import by_pool, live_queries, mistakes
 from reconciler.kinds.claims.model import ClaimSet, WorkerPool
+from reconciler.kinds.claims.renames import listing, pasts
 from reconciler.kinds.claims.resolve import resolve_pool
 from reconciler.kinds.claims.status import describe_claim_set, describe_pool
 
@@ -19,14 +20,18 @@ class SharedWorkers(Kind):
         return mistakes(of_type(specs, WorkerPool), of_type(specs, ClaimSet))
 
     def needs(self, specs: Sequence[Spec[Any]]) -> Iterable[Query]:
-        return (query for pool in of_type(specs, WorkerPool) for query, _ in live_queries(pool.body))
+        for pool in of_type(specs, WorkerPool):
+            yield listing(pool)
+            yield from (query for query, _ in live_queries(pool.body))
 
     def resolve(
         self, specs: Sequence[Spec[Any]], facts: Facts, remembered: Remembered, now: float
     ) -> Resolution:
         resolution, members = Resolution(), by_pool(of_type(specs, ClaimSet))
-        for pool in of_type(specs, WorkerPool):
-            resolve_pool(pool, members[pool.key], facts, remembered, now, resolution)
+        pools = of_type(specs, WorkerPool)
+        past = pasts(pools, members, facts, remembered)
+        for pool in pools:
+            resolve_pool(pool, members[pool.key], facts, past[pool.key], now, resolution)
         return resolution
 
     def describe(self, spec: Spec[Any], sight: Sight) -> View:

@@ -52,9 +52,11 @@ class Replicas(Bounds):
     combine: Literal["max", "sum"] = "max"
     """How the replicas that claims ask for add up."""
 
+    def asked(self, demands: list[int]) -> int:
+        return sum(demands) if self.combine == "sum" else max(demands, default=0)
+
     def of(self, demands: list[int]) -> int:
-        combined = sum(demands) if self.combine == "sum" else max(demands)
-        return min(max(combined, self.min), self.max or MOST_REPLICAS)
+        return min(max(self.asked(demands), self.min), self.max or MOST_REPLICAS)
 
 
 class Override(ContainerOptions):

@@ -1,81 +1,119 @@
 """One worker for each claimed type while a claim exists, and none after."""
 
+import json
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NamedTuple
 
 from reconciler.core.facts import Facts
 from reconciler.core.intent import Note, Part, Removal
 from reconciler.core.names import derived_name
 from reconciler.core.text import count, format_duration, some
-from reconciler.kinds.base import Remembered, Rendering, Resolution, Spec
+from reconciler.kinds.base import Rendering, Resolution, Spec
 from reconciler.kinds.claims.gather import Claimant, gather
 from reconciler.kinds.claims.model import ClaimSet, WorkerPool
+from reconciler.kinds.claims.renames import PREFIXES, Past, Record
 from reconciler.kinds.claims.worker import address, worker_inputs
 
 
-class Record(TypedDict):
-    """What is remembered of a worker, as of its last claim. A stored format."""
-
-    by: str
-    replicas: int
-    liveOnly: bool
-    spec: str
-    releasedAt: NotRequired[float]
-
-
 class Group(NamedTuple):
+    worker: str
+    address: str
     claimants: Sequence[Claimant]
     replicas: int
-    fate: str = ""
+    asked: int
+    fate: str
     """Of a worker that has no claim."""
+    cap: str
+    """What keeps it below what its claims ask for."""
 
 
 def resolve_pool(
     pool: Spec[WorkerPool],
     members: Sequence[Spec[ClaimSet]],
     facts: Facts,
-    remembered: Remembered,
+    past: Past,
     now: float,
     into: Resolution,
 ) -> None:
-    running = remembered.parts_of(pool) - {""}
-    before: Mapping[str, Record] = remembered.data.get(pool.key, {})
+    running, before = frozenset(past.owners), past.records
     staying = (name for name in running if _time_left(pool, before.get(name), now) > 0)
     claims = gather(pool, members, facts, running, staying)
     into.warnings += claims.warnings
     records: dict[str, Record] = {}
     groups: dict[str, Group] = {}
+
+    def keep(name: str, claimants: Sequence[Claimant] = (), fate: str = "") -> None:
+        worker = derived_name(past.prefix(pool, name), name)
+        asked = pool.body.replicas.asked([each.replicas for each in claimants])
+        cap = _cap(pool, name, asked, into)
+        groups[name] = Group(
+            worker, address(pool, name, worker), claimants, records[name]["replicas"], asked, fate, cap
+        )
+
+    def render(name: str, cause: str = "") -> None:
+        inputs = worker_inputs(pool, name, groups[name].worker, groups[name].replicas)
+        into.renderings.append(Rendering(pool, inputs, name, cause, yields=records[name]["liveOnly"]))
+
     for name, claimants in sorted(claims.by_type.items()):
-        record = _record(pool, claimants, before.get(name) if claims.unreadable else None)
-        cause = _cause(pool, name, record, before.get(name) if name in running else None, into)
-        inputs = worker_inputs(pool, name, record["replicas"])
-        into.renderings.append(Rendering(pool, inputs, name, cause, yields=record["liveOnly"]))
-        records[name], groups[name] = record, Group(claimants, record["replicas"])
+        records[name] = _record(pool, claimants, before.get(name) if claims.unreadable else None)
+        keep(name, claimants)
+        render(name, _cause(pool, name, records[name], before.get(name), into))
     for name in sorted(running - groups.keys()):
         record = before.get(name) or Record(by="", replicas=pool.body.replicas.min, liveOnly=False, spec="")
-        if claims.unreadable:
-            records[name] = record
-            groups[name] = Group((), record["replicas"], "held: its claims are unknown")
-            continue
         records[name] = record = record.copy()
+        if claims.unreadable:
+            keep(name, fate="held: its claims are unknown")
+            if past.owners[name] != pool.key:
+                # Only a rendering moves it to the pool's new name in the inventory.
+                render(name)
+            continue
         record.setdefault("releasedAt", now)
         released = f"last claim released by {record['by']}" if record["by"] else "it has no claim"
         if (left := _time_left(pool, record, now)) > 0:
-            groups[name] = Group((), record["replicas"], f"{released}; it goes in {format_duration(left)}")
-            inputs = worker_inputs(pool, name, record["replicas"])
-            into.renderings.append(Rendering(pool, inputs, name, yields=record["liveOnly"]))
+            keep(name, fate=f"{released}; it goes in {format_duration(left)}")
+            render(name)
             into.notes.append(Note(pool.key, f"worker {name}: {groups[name].fate}"))
             into.wake_at.append(now + left)
         else:
             routine = record["liveOnly"] and record["spec"] == pool.digest
-            into.removals[Part(pool.key, name)] = Removal(released, routine)
+            into.removals[Part(past.owners[name], name)] = Removal(released, routine)
             into.notes.append(Note(pool.key, f"worker {name} released: {released}", standing=True))
     if claims.unreadable:
         into.hold_rest(pool, "the live claims", claims.unreadable)
+    for name, record in records.items():
+        record.pop("prefix", None)
+        if (prefix := past.prefix(pool, name)) != pool.name:
+            record["prefix"] = prefix
     if records:
         into.remember[pool.key] = records
     into.findings[pool.key] = groups
-    _list_addresses(pool, members, groups, running, into)
+    _tell_of_renames(pool, past, groups, into)
+    _list_addresses(pool, members, groups, past, into)
+
+
+def _cap(pool: Spec[WorkerPool], name: str, asked: int, into: Resolution) -> str:
+    scaling = pool.body.worker_of(name).autoscale
+    most = scaling.max if scaling else pool.body.replicas.of([asked])
+    demand = f"worker {name}: claims ask for {count(asked, 'replica')}"
+    if asked > most:
+        setting = "autoscale.max" if scaling else "replicas.max"
+        into.warnings.append(pool.remark(f"{demand}, capped at {most} by {setting}"))
+        return f"capped at {most} of {asked} by {setting}"
+    if scaling and asked > scaling.min:
+        into.notes.append(
+            Note(pool.key, f"{demand}, but its autoscaler decides, and may run only {scaling.min}")
+        )
+    return ""
+
+
+def _tell_of_renames(
+    pool: Spec[WorkerPool], past: Past, groups: Mapping[str, Group], into: Resolution
+) -> None:
+    for former in sorted(set(past.owners.values()) - {pool.key}):
+        if kept := [each.worker for name, each in groups.items() if past.owners.get(name) == former]:
+            into.notes.append(
+                Note(pool.key, f"takes over from {former}; running workers keep their names: {some(kept)}")
+            )
 
 
 def _time_left(pool: Spec[WorkerPool], record: Record | None, now: float) -> float:
@@ -110,17 +148,20 @@ def _list_addresses(
     pool: Spec[WorkerPool],
     members: Sequence[Spec[ClaimSet]],
     groups: Mapping[str, Group],
-    running: frozenset[str],
+    past: Past,
     into: Resolution,
 ) -> None:
-    addresses = {name: address(pool, name) for name in sorted(groups)}
+    addresses, running = {name: groups[name].address for name in sorted(groups)}, past.owners.keys()
     moves = ((sorted(groups.keys() - running), "started"), (sorted(running - groups.keys()), "released"))
     cause = "; ".join(f"{some(names)} {verb}" for names, verb in moves if names)
-    inputs = {"name": derived_name(pool.name, "pool"), "addresses": addresses}
-    into.renderings.append(Rendering(pool, inputs, cause=cause and f"lists the pool's workers: {cause}"))
+    prefixes = {name: prefix for name in addresses if (prefix := past.prefix(pool, name)) != pool.name}
+    for prefix in (pool.name, *(each for each in past.listings if each in prefixes.values())):
+        annotations = {PREFIXES: json.dumps(prefixes)} if prefixes and prefix == pool.name else {}
+        inputs = {"name": derived_name(prefix, "pool"), "addresses": addresses, "annotations": annotations}
+        into.renderings.append(Rendering(pool, inputs, cause=cause and f"lists the pool's workers: {cause}"))
     for member in members:
         own = {name: addresses[name] for name in sorted(claim.type for claim in member.body.claims)}
         into.renderings.append(
             Rendering(member, {"name": derived_name(member.name, "workers"), "addresses": own})
         )
-        into.findings[member.key] = own
+        into.findings[member.key] = {name: groups[name] for name in own}

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 
 from reconciler.core.health import Health, Status, health_of, worst
 from reconciler.core.objects import Manifest
-from reconciler.core.text import count
+from reconciler.core.text import count, some
 from reconciler.kinds.base import Sight, Spec, View
 from reconciler.kinds.claims.gather import pool_key
 from reconciler.kinds.claims.model import ClaimSet, WorkerPool
 from reconciler.kinds.claims.resolve import Group
-from reconciler.kinds.claims.worker import worker_name
 
 
 def describe_pool(pool: Spec[WorkerPool], sight: Sight) -> View:
@@ -20,35 +19,48 @@ def describe_pool(pool: Spec[WorkerPool], sight: Sight) -> View:
         rows.append(
             {
                 "type": name,
-                "worker": worker_name(pool, name),
+                "worker": group.worker,
                 "replicas": f"{scaling.min} to {scaling.max}" if scaling else group.replicas,
                 "health": health.status.value,
                 "state": group.fate or health.message,
                 "claimants": list(dict.fromkeys(each.name for each in group.claimants)),
+                "asked": group.asked,
             }
         )
     claims = sum(len(group.claimants) for group in groups.values())
     return View(
-        _summary(sight.health, f"{count(len(groups), 'worker')} for {count(claims, 'claim')}"),
+        _summary(sight.health, f"{count(len(groups), 'worker')} for {count(claims, 'claim')}{_caps(groups)}"),
         {"types": rows},
     )
 
 
 def describe_claim_set(claim_set: Spec[ClaimSet], sight: Sight) -> View:
-    addresses: Mapping[str, str] = sight.finding
+    groups: Mapping[str, Group] = sight.finding
     workers = sight.everyones.get(pool_key(claim_set), {})
-    healths = {name: _worker_health(workers.get(name)) for name in addresses}
+    healths = {name: _worker_health(workers.get(name)) for name in groups}
     rows = [
-        {"type": name, "address": addresses[name], "health": health.status.value, "state": health.message}
+        {
+            "type": name,
+            "address": groups[name].address,
+            "health": health.status.value,
+            "state": health.message,
+        }
         for name, health in healths.items()
     ]
     ready = sum(health.status is Status.READY for health in healths.values())
-    overall = Health(worst([sight.health, *healths.values()]).status, f"{ready}/{len(rows)} workers ready")
+    overall = Health(
+        worst([sight.health, *healths.values()]).status, f"{ready}/{len(rows)} workers ready{_caps(groups)}"
+    )
     return View(overall, {"pool": pool_key(claim_set), "claims": rows})
 
 
 def _worker_health(objects: list[Manifest] | None) -> Health:
     return worst(map(health_of, objects)) if objects else Health(Status.MISSING, "not in the cluster")
+
+
+def _caps(groups: Mapping[str, Group]) -> str:
+    capped = [f"{name} {group.cap}" for name, group in sorted(groups.items()) if group.cap]
+    return f"; {some(capped)}" if capped else ""
 
 
 def _summary(health: Health, words: str) -> Health:

@@ -1,8 +1,7 @@
-"""The name, address and template inputs of one type's worker. Nothing here hangs on who claims it."""
+"""The address and template inputs of one type's worker. Nothing here hangs on who claims it."""
 
 from typing import Any
 
-from reconciler.core.names import derived_name
 from reconciler.core.objects import Manifest
 from reconciler.kinds.base import Spec
 from reconciler.kinds.claims.model import WorkerPool
@@ -10,18 +9,14 @@ from reconciler.kinds.claims.model import WorkerPool
 LABEL = "reconciler.dev/worker"
 
 
-def worker_name(pool: Spec[WorkerPool], worker_type: str) -> str:
-    return derived_name(pool.name, worker_type)
-
-
-def address(pool: Spec[WorkerPool], worker_type: str) -> str:
+def address(pool: Spec[WorkerPool], worker_type: str, name: str) -> str:
     """Empty for a worker without ports, which has no Service."""
     ports = pool.body.worker_of(worker_type).ports
-    return f"{worker_name(pool, worker_type)}.{pool.namespace}.svc:{ports[0].container_port}" if ports else ""
+    return f"{name}.{pool.namespace}.svc:{ports[0].container_port}" if ports else ""
 
 
-def worker_inputs(pool: Spec[WorkerPool], worker_type: str, replicas: int) -> Manifest:
-    worker, name = pool.body.worker_of(worker_type), worker_name(pool, worker_type)
+def worker_inputs(pool: Spec[WorkerPool], worker_type: str, name: str, replicas: int) -> Manifest:
+    worker = pool.body.worker_of(worker_type)
     selector = {LABEL: name}
     ports = [
         {
