@@ -9,7 +9,7 @@ inputs:
     description: The project's folder in the checkout. Check out with `fetch-depth` 0.
     default: .
   target:
-    description: One of the targets in reconciler.yaml.
+    description: One of the targets in reconciler.yaml. Without one, a preview covers them all.
     default: ""
   kubeconfig:
     description: >-

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from reconciler.core import seen
 from reconciler.core.problems import Failure
 from reconciler.report.document import Json, failure_document, outcome_document
 from reconciler.report.logs import PlainFormatter
@@ -29,6 +30,7 @@ class _Stderr(logging.StreamHandler[Any]):
 
 
 def start_logging(formatter: logging.Formatter) -> None:
+    seen.forget()
     handler = _Stderr()
     handler.setFormatter(formatter)
     logging.basicConfig(handlers=[handler], level=logging.CRITICAL, force=True)

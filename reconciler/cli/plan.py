@@ -32,8 +32,9 @@ def plan(
       reconciler plan --out plan.json
     """
     from reconciler.cli.locating import open_source
-    from reconciler.cli.output import reporting, show_outcome
-    from reconciler.engine.project import load
+    from reconciler.cli.output import reporting, show
+    from reconciler.cli.targets import plan_document
+    from reconciler.report.targets import is_pending, plan_lines
 
     asked = planner.Planner(
         base=base,
@@ -47,7 +48,7 @@ def plan(
         qps=qps,
     )
     with reporting(output), open_source(location, ref, path) as source:
-        outcome = asked.plan(source, load(source.read(), target))
-    show_outcome(outcome, output, verbose=verbose)
-    if exit_code and outcome.has_changes:
+        document = plan_document(asked, source, source.read(), target, every_target=bool(base))
+    show(document, output, plan_lines(document, verbose=verbose))
+    if exit_code and is_pending(document):
         raise typer.Exit(3)

@@ -10,7 +10,7 @@ import typer
 if TYPE_CHECKING:
     from reconciler.engine.outcome import Outcome
     from reconciler.engine.project import Project
-    from reconciler.source.source import Source
+    from reconciler.source.snapshot import Snapshot
 
 
 class Format(StrEnum):
@@ -53,13 +53,13 @@ class Planner:
                 f"--base uses no cluster, so it cannot go with {'--deep' if self.deep else '--out'}"
             )
 
-    def plan(self, source: "Source", project: "Project") -> "Outcome":
-        if self.base:
-            from reconciler.engine.offline import compare
+    def plan(self, project: "Project", base: "Snapshot | None") -> "Outcome":
+        """Compares with `base`, or else with the cluster."""
+        if base is None:
+            return self._against_cluster(project)
+        from reconciler.engine.offline import compare
 
-            base = source.read_base(self.base, project.snapshot)
-            return compare(base, project, prune=self.prune, allow_mass_delete=self.allow_mass_delete)
-        return self._against_cluster(project)
+        return compare(base, project, prune=self.prune, allow_mass_delete=self.allow_mass_delete)
 
     def _against_cluster(self, project: "Project") -> "Outcome":
         from reconciler.apply.control import Control

@@ -41,9 +41,11 @@ def preview(
     from reconciler.cli.locating import open_source
     from reconciler.cli.output import reporting
     from reconciler.cli.publishing import publish
-    from reconciler.engine.project import load, load_settings
+    from reconciler.cli.targets import plan_document
+    from reconciler.engine.project import load_settings
     from reconciler.forge.job import current_job
-    from reconciler.report.document import failure_document, outcome_document
+    from reconciler.report.document import failure_document
+    from reconciler.report.targets import is_pending
 
     asked = planner.Planner(
         base=base,
@@ -59,19 +61,18 @@ def preview(
     with reporting(output):
         job = current_job(os.environ)
         source = open_source(location, ref, path)
-    named = outcome = None
+    named = None
     try:
         with source:
             snapshot = source.read()
             with suppress(Failure):
                 named = load_settings(snapshot, target)
-            project = load(snapshot, target)
-            outcome = _with_level(asked, job.base).plan(source, project)
-        document = outcome_document(outcome)
+            asked = _with_level(asked, job.base)
+            document = plan_document(asked, source, snapshot, target, every_target=True, base=job.base)
     except Failure as error:
         document = failure_document(error.problems, named) | {"target": target}
     publish(document, job, source.prefix, output, verbose=verbose)
-    if exit_code and outcome and outcome.has_changes:
+    if exit_code and is_pending(document):
         raise typer.Exit(3)
 
 

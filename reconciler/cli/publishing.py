@@ -10,7 +10,8 @@ from reconciler.forge.comments import LONGEST, Marker, Thread
 from reconciler.forge.job import TOKEN_HINTS, Job
 from reconciler.report.document import Json
 from reconciler.report.markdown import markdown
-from reconciler.report.terminal import outcome_lines, remark_lines
+from reconciler.report.targets import plan_lines
+from reconciler.report.terminal import remark_lines
 
 
 def publish(document: Json, job: Job, prefix: str, output: str, *, verbose: bool) -> None:
@@ -18,7 +19,7 @@ def publish(document: Json, job: Job, prefix: str, output: str, *, verbose: bool
     if output == "json":
         print_json(document)
     else:
-        lines = outcome_lines(document, verbose=verbose) if "level" in document else ()
+        lines = plan_lines(document, verbose=verbose)
         text = markdown(document) if output == "markdown" else "".join(f"{line}\n" for line in lines)
         typer.echo(actions.inert(text) if job.forge == "github" else text, nl=False)
     print_lines(remark_lines(document), err=True)

@@ -3,17 +3,17 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from reconciler.core.marks import FIELD_MANAGER
 from reconciler.core.objects import Resource, format_time
-from reconciler.core.problems import Failure, Problem
+from reconciler.core.problems import Failure, Problem, failure
 from reconciler.core.state import Identity, Revision
 from reconciler.core.text import some
 from reconciler.daemon.board import Board
 from reconciler.daemon.metrics import Metrics
 from reconciler.engine.outcome import Outcome
+from reconciler.forge.sender import StatusSender
 from reconciler.kube.client import Client
 from reconciler.report import wording
 from reconciler.report.document import Json, identity_of, outcome_document
@@ -35,9 +35,7 @@ class Herald:
         """Where Events go, while this replica leads."""
         self._board, self._metrics, self._commit_status = board, metrics, commit_status
         self._said: dict[str, object] = {}
-        self._told: dict[bool, str] = {}
-        """The last commit to succeed and the last to fail: one may be enforced while the other is refused."""
-        self._forge = ThreadPoolExecutor(1)
+        self._forge = StatusSender(self._set_status, partial(self._warn, "set the commit's status"))
 
     def passed(self, outcome: Outcome, triggers: set[str], seconds: float) -> None:
         timing: Json = {
@@ -100,7 +98,7 @@ class Herald:
         return shown
 
     def close(self) -> None:
-        self._forge.shutdown(cancel_futures=True)
+        self._forge.close()
 
     def _is_news(self, topic: str, content: object) -> bool:
         before, self._said[topic] = self._said.get(topic, ([], [])), content
@@ -153,22 +151,20 @@ class Herald:
             "lastTimestamp": now,
             "count": 1,
         }
-        self._try("write an Event", partial(client.create, _EVENTS, event))
+        try:
+            client.create(_EVENTS, event)
+        except Failure as error:
+            self._warn("write an Event", error)
 
     def _tell_forge(self, revision: Revision | None, succeeded: bool, words: str) -> None:
-        if not (self._commit_status and self.venue and revision):
-            return
-        commit = revision.commit
-        if self._told.get(succeeded) != commit:
-            self._told = {key: each for key, each in self._told.items() if each != commit} | {
-                succeeded: commit
-            }
-            tell = partial(self._commit_status, commit, self.venue[1], succeeded, words)
-            self._forge.submit(self._try, "set the commit's status", tell)
+        if self._commit_status and self.venue and revision:
+            self._forge.report(revision.commit, succeeded, words)
 
-    def _try(self, what: str, action: Callable[[], object]) -> None:
-        try:
-            action()
-        except Failure as error:
-            if self._is_news(what, str(error)):
-                log.warning("cannot %s: %s", what, error)
+    def _set_status(self, commit: str, succeeded: bool, words: str) -> None:
+        if not (self._commit_status and (venue := self.venue)):
+            raise failure("this replica no longer leads")
+        self._commit_status(commit, venue[1], succeeded, words)
+
+    def _warn(self, what: str, error: Failure) -> None:
+        if self._is_news(what, str(error)):
+            log.warning("cannot %s: %s", what, error)

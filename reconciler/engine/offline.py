@@ -10,6 +10,7 @@ from reconciler.core.state import Entry, State
 from reconciler.engine.desire import Desire, desire_offline
 from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.project import Project, collecting, load, load_leniently
+from reconciler.engine.targets import name_at
 from reconciler.plan.change import Action, Change, describe_revision
 from reconciler.plan.desired import Desired, is_kept
 from reconciler.plan.diff import diff
@@ -105,7 +106,7 @@ def compare(
 
 def _base(base: Snapshot, project: Project, outcome: Outcome) -> tuple[Project, Desire]:
     try:
-        earlier = load(base, project.target)
+        earlier = load(base, name_at(base, project.settings, project.target))
         return earlier, desire_offline(earlier, _ANY_APPLYSET)
     except Failure as error:
         # The change that mends a broken base, or adds a target, must still get a preview.

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from reconciler.core import seen
 from reconciler.core.intent import Note
 from reconciler.core.objects import Manifest, is_secret
 from reconciler.core.problems import Problem
@@ -63,6 +64,7 @@ class Outcome:
 
     def saw(self, objects: Iterable[object]) -> None:
         self.secrets += [each for each in objects if isinstance(each, dict) and is_secret(each)]
+        seen.remember(self.secrets)
 
     @property
     def problems(self) -> list[Problem]:

@@ -1,5 +1,7 @@
 """Requests to a forge's API. The token goes to the given address and nowhere else."""
 
+import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
@@ -10,17 +12,29 @@ from urllib.request import getproxies, proxy_bypass
 import urllib3
 
 from reconciler import __version__
+from reconciler.core.objects import dig
 from reconciler.core.problems import Failure, Problem, failure
+from reconciler.core.text import format_duration
 
 Forge = Literal["github", "gitlab"]
 
 NAMES = {"github": "GitHub", "gitlab": "GitLab"}
 _TIMEOUT = urllib3.Timeout(connect=10, read=30)
 _PAGE = 100
+_LIMITED = re.compile(rb"rate limit|abuse detection", re.IGNORECASE)
+_LONGEST_LIMIT = 3600.0
 
 
 class Denied(Failure):
     """The token may not do that. Both forges answer 404 for what a token may not see."""
+
+
+class RateLimited(Failure):
+    def __init__(self, name: str, seconds: float | None) -> None:
+        self.seconds = seconds
+        """How long the forge asks us to wait, if it says."""
+        when = f"in {format_duration(seconds)}" if seconds else "later"
+        super().__init__(Problem(f"the token has reached {name}'s rate limit", hint=f"try again {when}"))
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,8 @@ class Api:
                 redirect=False,
                 retries=False,
             )
+            if _is_rate_limited(response, path):
+                raise RateLimited(name, _seconds_to_wait(response))
             if 200 <= response.status < 300:
                 return response.json()
         except (urllib3.exceptions.HTTPError, ValueError) as error:
@@ -73,3 +89,24 @@ class Api:
             yield from items
             if len(items) < _PAGE:
                 return
+
+
+def _is_rate_limited(response: urllib3.BaseHTTPResponse, path: str) -> bool:
+    """GitHub's 403 may be a limit as well as a missing right, and its GraphQL answers one with 200."""
+    if response.status == 403:
+        return _seconds_to_wait(response) is not None or bool(_LIMITED.search(response.data))
+    if response.status == 200 and path == "/graphql":
+        errors = dig(response.json(), "errors", default=[])
+        return any(dig(each, "type") in ("RATE_LIMITED", "RATE_LIMIT") for each in errors)
+    return response.status == 429
+
+
+def _seconds_to_wait(response: urllib3.BaseHTTPResponse) -> float | None:
+    headers = response.headers
+    if (after := headers.get("Retry-After", "")).isdecimal():
+        return min(float(after), _LONGEST_LIMIT)
+    for prefix in ("X-RateLimit", "RateLimit"):
+        reset = headers.get(f"{prefix}-Reset", "")
+        if headers.get(f"{prefix}-Remaining") == "0" and reset.isdecimal():
+            return min(max(float(reset) - time.time(), 1.0), _LONGEST_LIMIT)
+    return None

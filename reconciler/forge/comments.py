@@ -1,15 +1,17 @@
 """The one comment that a project and target keep on a pull request."""
 
 import re
+import time
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from reconciler.core.objects import dig, digest
 from reconciler.core.problems import failure
-from reconciler.forge.api import Api
+from reconciler.forge.api import Api, RateLimited
 
 LONGEST = {"github": 65_536, "gitlab": 1_000_000}
+_RETRIES, _PATIENCE = 2, 60.0
 _MARKER = re.compile(r"<!-- reconciler-preview place=(\w+) project=(\S*) -->")
 
 
@@ -44,8 +46,19 @@ class Thread:
     number: int
 
     def keep(self, marker: Marker, text: str) -> str:
-        """Makes `text` our comment, and says what that took."""
-        body = f"{marker}{text}".rstrip()
+        """Makes `text` our comment, and says what that took. It waits out a short rate limit."""
+        body, patience = f"{marker}{text}".rstrip(), _PATIENCE
+        for _ in range(_RETRIES):
+            try:
+                return self._write(marker, body)
+            except RateLimited as limit:
+                if limit.seconds is None or limit.seconds > patience:
+                    raise
+                patience -= limit.seconds
+                time.sleep(limit.seconds)
+        return self._write(marker, body)
+
+    def _write(self, marker: Marker, body: str) -> str:
         marked = (each for each in self.api.pages(self._comments) if marker.heads(each.get("body") or ""))
         ours = next(filter(self._is_ours, marked), None)
         if ours is None:

@@ -12,6 +12,7 @@ _MISSING_RIGHT = re.compile(
 )
 _OFF_SCHEMA = re.compile(r"failed to create typed patch object \([^)]*\): ")
 _LONGEST_MESSAGE = 1200
+_DUMP = r'(?s)^(\w+ value|Not found): (?:"(?:[^"\\]|\\.)*+"|[^"])*?(?=: |$)'
 
 
 class Halted(Failure):
@@ -57,7 +58,7 @@ class ApiError(Failure):
             return Problem(f"{faults or 'refused'} ({label}; {withheld})")
         message = self.raw_message
         if len(message) > _LONGEST_MESSAGE:
-            message = "; ".join(map(_brief, self.causes)) or message[:_LONGEST_MESSAGE] + "…"
+            message = "; ".join(map(_brief, self.causes)) or _cut(message, _LONGEST_MESSAGE)
         if preamble := _OFF_SCHEMA.match(message):
             return Problem(message[preamble.end() :], hint="`kubectl explain` lists a kind's fields")
         return Problem(f"{message} ({label})")
@@ -66,7 +67,14 @@ class ApiError(Failure):
 def _brief(cause: Manifest) -> str:
     """A cause without the dump of the whole value that stands in its middle."""
     message = cause.get("message", "")
-    return f"{cause.get('field')}: {message if len(message) < 200 else message.rpartition(': ')[2][-200:]}"
+    if len(message) >= 200:
+        message = _cut(re.sub(_DUMP, r"\1", message), 400)
+    return f"{cause.get('field')}: {message}"
+
+
+def _cut(text: str, most: int) -> str:
+    """Keeps the start, in whole words: the redactor knows a value by its start, where `…` follows."""
+    return text if len(text) <= most else text[:most].rpartition(" ")[0] + "…"
 
 
 def _missing_right(right: re.Match[str]) -> Problem:

@@ -15,27 +15,17 @@ from jinja2 import nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from reconciler.core import limits
-from reconciler.core.problems import Failure, Location, did_you_mean, failure
+from reconciler.core.problems import Failure, Location, failure
 from reconciler.render.holes import Encoded, Holes, TemplateText
+from reconciler.render.messages import Undefined, message_of, names_in
 from reconciler.spec.scalars import as_text
 from reconciler.spec.yaml_reader import Parsed, Text, decode, read_documents
 from reconciler.spec.yaml_writer import write_documents
 
 BUILTIN = "builtin/"
 _LINE_MARK = re.compile("\ue002([0-9]+)\ue003")
-_QUOTED = re.compile(r"'.*'|\".*\"")
 # Their output is a value that filters work on, so it must not hold line marks.
 _BUFFERED = (nodes.Macro, nodes.AssignBlock, nodes.FilterBlock, nodes.CallBlock)
-
-
-class _Undefined(jinja2.StrictUndefined):
-    @property
-    def _undefined_message(self) -> str:
-        if self._undefined_hint or not isinstance(self._undefined_obj, dict):
-            return super()._undefined_message
-        name = str(self._undefined_name)
-        hint = did_you_mean(name, map(str, self._undefined_obj), "set it, or use default()")
-        return f"{name!r} is undefined; {hint}"
 
 
 class Environment(ImmutableSandboxedEnvironment):
@@ -45,9 +35,10 @@ class Environment(ImmutableSandboxedEnvironment):
         self._files = files
         self._holes = Holes()
         self._marked: list[Location] = []
+        self._names: set[str] = set()
         super().__init__(
             loader=jinja2.FunctionLoader(self._source),
-            undefined=_Undefined,
+            undefined=Undefined,
             keep_trailing_newline=True,
             cache_size=-1,
             # Taking the context keeps Jinja from finalizing constants at compile time.
@@ -68,7 +59,7 @@ class Environment(ImmutableSandboxedEnvironment):
         except Failure:
             raise
         except Exception as error:
-            raise self._explain(name, error) from None
+            raise self._explain(name, error, variables) from None
 
     def concat(self, chunks: Iterable[str]) -> str:
         return TemplateText("".join(chunks))
@@ -95,6 +86,7 @@ class Environment(ImmutableSandboxedEnvironment):
 
     def _parse(self, source: str, name: str | None, filename: str | None) -> nodes.Template:
         tree = super()._parse(source, name, filename)
+        self._names.update(names_in(tree))
         if name and name in self._files:
             for data in _printed_text(tree):
                 *lines, last = data.data.split("\n")
@@ -115,7 +107,7 @@ class Environment(ImmutableSandboxedEnvironment):
         last = next(filter(None, origins), Location(name))
         return Text(name, _LINE_MARK.sub("", marked), tuple(each or last for each in reversed(origins)))
 
-    def _explain(self, name: str, error: Exception) -> Failure:
+    def _explain(self, name: str, error: Exception, variables: Mapping[str, Any]) -> Failure:
         frames = [
             Location(frame.f_code.co_filename, line)
             for frame, line in traceback.walk_tb(error.__traceback__)
@@ -123,18 +115,13 @@ class Environment(ImmutableSandboxedEnvironment):
         ]
         place = frames[-1] if frames else Location(name)
         if isinstance(error, jinja2.TemplateSyntaxError):
-            hint = "wrap text that is not Jinja in {% raw %}"
-            return failure(f"template: {error.message}", Location(error.name or name, error.lineno), hint)
-        if isinstance(error, jinja2.TemplateNotFound):
-            return failure(f"there is no template {error.name}", place, "it must lie in templates/ or specs/")
+            place = Location(error.name or name, error.lineno)
         if isinstance(error, MemoryError):
             return failure(f"the template needs more than {limits.TEMPLATE_MEMORY // limits.MIB} MiB", place)
         if isinstance(error, RecursionError):
             return failure("the template includes or calls itself without end", place)
-        # Python's own messages quote values, which may be bound for a Secret.
-        said = str(error) if isinstance(error, jinja2.TemplateError) else _QUOTED.sub("…", str(error))
-        message, _, hint = said.partition("; ")
-        return failure(f"template: {message}", place, hint)
+        message, hint = message_of(error, self._names, variables)
+        return failure(message, place, hint)
 
     def _install_filters(self) -> None:
         indent, trim = self.filters["indent"], self.filters["trim"]

@@ -23,6 +23,10 @@ _HOLES = re.compile(f"{_START}([0-9]+)\ue001")
 TOO_MUCH_OUTPUT = f"the output is larger than {limits.TEMPLATE_OUTPUT // limits.MIB} MiB"
 
 
+class Unusable(ValueError):
+    """Its message is ours, and quotes no value."""
+
+
 class TemplateText(str):
     """YAML that the template's author wrote, such as a macro's result. It is printed as it is."""
 
@@ -61,31 +65,31 @@ class Holes:
     def spend(self, characters: int) -> None:
         self._size += characters
         if self._size > limits.TEMPLATE_OUTPUT:
-            raise ValueError(TOO_MUCH_OUTPUT)
+            raise Unusable(TOO_MUCH_OUTPUT)
 
     def plain(self, value: Any, depth: int = 0) -> Any:
         """A copy that holds nothing but JSON's types."""
         if isinstance(value, StrictUndefined):
             value._fail_with_undefined_error()
         if depth > limits.NESTING:
-            raise ValueError(f"a value is nested more than {limits.NESTING} deep")
+            raise Unusable(f"a value is nested more than {limits.NESTING} deep")
         self.spend(len(value) + 2 if isinstance(value, str) else 8)
         if isinstance(value, str):
             value.encode()
             return self.text(value) if HOLE in value else str.__str__(value)
         if value is None or isinstance(value, int | float):
             if value is not None and not math.isfinite(value):
-                raise ValueError("infinity and NaN cannot be sent to Kubernetes")
+                raise Unusable("infinity and NaN cannot be sent to Kubernetes")
             return value
         if isinstance(value, Mapping):
             return {as_text(self.plain(key)): self.plain(item, depth + 1) for key, item in value.items()}
         if isinstance(value, Iterable) and not isinstance(value, bytes):
             return [self.plain(item, depth + 1) for item in value]
         hint = "; for a key named like a method, write x[key]" if callable(value) else ""
-        raise ValueError(f"a {type(value).__name__} is not data{hint}")
+        raise Unusable(f"a {type(value).__name__} is not data{hint}")
 
 
 def _inline(value: Any) -> str:
     if value is None:
-        raise ValueError("an empty value stands inside text; give it one with default(..., true)")
+        raise Unusable("an empty value stands inside text; give it one with default(..., true)")
     return json.dumps(value) if isinstance(value, dict | list) else as_text(value)

@@ -95,7 +95,7 @@ def outcome_document(outcome: Outcome) -> Json:
             if not note.standing or note.spec in changed
         ],
         "driftLeft": [_change(change, redactor) for change in outcome.drift_left],
-        "releases": list(outcome.releases),
+        "releases": redactor.data(outcome.releases),
         "gc": [_tally(tally) for tally in outcome.tallies],
         "traffic": traffic_document(outcome.traffic),
         **remarks(outcome.warnings, outcome.problems, redactor),
@@ -152,7 +152,7 @@ def _row(row: Row, redactor: Redactor) -> Json:
         "health": row.view.health.status.value,
         "phase": row.view.phase or None,
         "summary": redactor.text(row.view.health.message),
-        "details": dict(row.view.details),
+        "details": {name: redactor.data(detail) for name, detail in row.view.details.items()},
         "objects": [
             {
                 "object": str(member.ref),

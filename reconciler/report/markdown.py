@@ -1,12 +1,12 @@
 """A plan for a pull request: counts and losses first, then what it means, with the diffs folded below."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from reconciler.core.text import count
-from reconciler.report import wording
+from reconciler.report import targets, wording
 from reconciler.report.document import Json, identity_of
 from reconciler.report.markup import code, fenced, folded, prose
 
@@ -58,7 +58,8 @@ def _lead(document: Json) -> Iterator[str]:
     if "level" not in document:
         yield f"**No plan could be made: {errors}.**"
         return
-    yield f"**{wording.counts(document).capitalize()}.**"
+    counts = targets.overall(document) if "targets" in document else wording.counts(document)
+    yield f"**{counts.capitalize()}.**"
     if losses := list(_losses(document)):
         yield f"> **Destructive:** {'; '.join(losses)}."
     if document["problems"]:
@@ -80,26 +81,56 @@ def _losses(document: Json) -> Iterator[str]:
 
 
 def _sections(document: Json) -> Iterator[_Section]:
-    changes = document["changes"]
+    plans = document.get("targets", [document])
+    changes = [
+        (change, where * ("targets" in document)) for change, where in targets.distinct(plans, "changes")
+    ]
 
     def listed(*actions: str) -> list[str]:
-        return [_change(change) for action in actions for change in changes if change["action"] == action]
+        return [_change(*each) for action in actions for each in changes if each[0]["action"] == action]
 
-    releases = [f"- **release**: {prose(each)}" for each in document.get("releases", ())]
-    yield _Section("Destructive", listed(*_DESTRUCTIVE) + releases)
+    def across(items: Callable[[Json], Iterable[str]]) -> list[str]:
+        """An item's targets go at the end of its first line."""
+        if "targets" not in document:
+            return list(items(document))
+        found = targets.distinct(
+            [{"target": each["target"], "items": items(each)} for each in plans], "items"
+        )
+        return [f"{item}\n".replace("\n", f"{_in(where)}\n", 1)[:-1] for item, where in found]
+
+    yield _Section("Targets", [_target(each, document) for each in document.get("targets", ())])
+    yield _Section("Destructive", listed(*_DESTRUCTIVE) + across(_releases))
     yield _Section("Errors", [_problem(problem) for problem in document["problems"]])
-    yield _Section("What it means", list(_meanings(document)))
+    yield _Section("What it means", across(_meanings))
     yield _Section("Warnings", [f"- {prose(warning)}" for warning in document["warnings"]])
     yield _Section("Undetermined", listed("undetermined"))
     yield _Section("Changes", listed("update", "create"))
     # What changes in a running object matters more than the whole text of a new one.
-    with_diffs = sorted((each for each in changes if each["diff"]), key=lambda c: c["action"] == "create")
-    yield _Section("Diffs", [_diff(change) for change in with_diffs])
+    with_diffs = sorted(
+        (each for each in changes if each[0]["diff"]), key=lambda c: c[0]["action"] == "create"
+    )
+    yield _Section("Diffs", [_diff(*each) for each in with_diffs])
 
 
-def _change(change: Json) -> str:
+def _target(plan: Json, document: Json) -> str:
+    other_level = "level" in plan and not plan.get("removed") and plan["level"] != document["level"]
+    level = f" (level `{plan['level']}`)" if other_level else ""
+    return f"- {code(targets.name_of(plan))}: {targets.verdict(plan)}{level}"
+
+
+def _in(where: str) -> str:
+    return f" — {prose(where)}" * bool(where)
+
+
+def _releases(document: Json) -> list[str]:
+    return [f"- **release**: {prose(each)}" for each in document.get("releases", ())]
+
+
+def _change(change: Json, where: str) -> str:
     source = f" ({code(change['source'])})" if change["source"] else ""
-    return f"- **{change['action']}** {code(identity_of(change))}: {prose(change['reason'])}{source}"
+    return (
+        f"- **{change['action']}** {code(identity_of(change))}: {prose(change['reason'])}{source}{_in(where)}"
+    )
 
 
 def _problem(problem: Json) -> str:
@@ -123,7 +154,7 @@ def _meanings(document: Json) -> Iterator[str]:
         yield "\n".join(lines)
 
 
-def _diff(change: Json) -> str:
+def _diff(change: Json, where: str) -> str:
     lines = [line for field in change["diff"] for line in wording.diff_lines(field)]
     shown, room = [], _DIFF_CHARACTERS
     for line in islice(lines, _DIFF_LINES):
@@ -132,7 +163,8 @@ def _diff(change: Json) -> str:
             room -= len(line)
     if hidden := len(lines) - len(shown):
         shown.append(f"  … {count(hidden, 'more line')}")
-    return folded(change["action"], identity_of(change), fenced("diff", shown))
+    name = identity_of(change) + f" ({where})" * bool(where)
+    return folded(change["action"], name, fenced("diff", shown))
 
 
 def _size(text: str) -> int:

@@ -8,14 +8,15 @@ from reconciler.report.wording import printable
 
 _PLAIN_WORD = re.compile(r"(?!GH-)(?:[A-Z0-9]+(?:[-'/,][A-Z0-9]+)*)?", re.IGNORECASE | re.ASCII)
 _PUNCTUATED = re.compile(r"(\(?)(.*?)([).,;:]{0,3})")
-_QUOTED = r"`([^`\s][^`]*)`"
-_WORD_OR_QUOTED = re.compile(rf"\(?{_QUOTED}[).,;:]{{0,3}}(?!\S)|\S+")
+_SPAN = re.compile(r"(?<!`)(`+)(?![`\s])(.+?)(?<![`\s])\1(?!`)")
+_WORD = re.compile(rf"""(?:{_SPAN.pattern}|(?<!\w)(?:"[^"`]*"|'[^'`]*')(?!\w)|\S)+""")
+_BESIDE_SPAN = re.compile(r"""(?:'s)?[().,;:?'"]*|/""")
 _LONGEST_LINE = 1000
 
 
 def prose(text: str) -> str:
     """Forges find mentions and references after undoing escapes, so any unusual word is set as code."""
-    return " ".join(_word(found[0]) for found in _WORD_OR_QUOTED.finditer(_line(text)))
+    return " ".join(_word(found[0]) for found in _WORD.finditer(_line(text)))
 
 
 def code(text: str) -> str:
@@ -36,12 +37,14 @@ def folded(label: str, name: str, body: str) -> str:
 
 
 def _word(word: str) -> str:
+    pieces = _SPAN.split(word)
+    if len(pieces) > 1 and all(map(_BESIDE_SPAN.fullmatch, pieces[::3])):
+        return _SPAN.sub(lambda span: code(span[2]), word)
     parts = _PUNCTUATED.fullmatch(word)
     assert parts
     if _PLAIN_WORD.fullmatch(parts[2]):
         return word
-    quoted = re.fullmatch(_QUOTED, parts[2])
-    return f"{parts[1]}{code(quoted[1] if quoted else parts[2])}{parts[3]}"
+    return parts[1] + code(_SPAN.sub(r"\2", parts[2])) + parts[3]
 
 
 def _line(text: str) -> str:

@@ -18,6 +18,8 @@ class Forge:
         self.read_only = False
         self.fault = None
         """(status, headers, body) to give in place of every answer."""
+        self.faults = []
+        """Each takes the place of one answer, in turn; None lets that request through."""
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.forge = self
         self.origin = f"http://127.0.0.1:{self._server.server_port}"
@@ -41,8 +43,8 @@ class Forge:
 
     def answer(self, method, target, headers, body):
         self.seen.append((method, target))
-        if self.fault:
-            return self.fault
+        if fault := self.faults.pop(0) if self.faults else self.fault:
+            return fault
         if headers.get("Authorization") != f"Bearer {TOKEN}":
             return 401, {}, {"message": "Bad credentials"}
         address = urlsplit(target)
@@ -72,6 +74,8 @@ class Forge:
     def _status(self, given, commit):
         if given["state"] not in self.states or len(given["description"]) > self.longest_description:
             return self.invalid, {}, {"message": "Validation Failed"}
+        if self.name == "github" and any(ord(each) > 0xFFFF for each in given["description"]):
+            return 422, {}, {"message": "description doesn't accept 4-byte Unicode"}
         self.statuses.append((commit, given.get(self.label, "default"), given["state"], given["description"]))
         return 201, {}, given
 

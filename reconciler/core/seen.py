@@ -1,0 +1,27 @@
+"""The Secrets that this process has met, for text that belongs to no outcome: log lines and failures."""
+
+from collections.abc import Iterable
+
+from reconciler.core.objects import Manifest, ObjectRef
+
+_values: dict[ObjectRef, set[str]] = {}
+
+
+def encoded_values(secrets: Iterable[Manifest]) -> set[str]:
+    return {value for secret in secrets for value in (secret.get("data") or {}).values() if value}
+
+
+def remember(secrets: Iterable[Manifest]) -> None:
+    """These versions of a Secret take the place of earlier ones, so that `run` does not grow."""
+    versions: dict[ObjectRef, list[Manifest]] = {}
+    for secret in secrets:
+        versions.setdefault(ObjectRef.of(secret), []).append(secret)
+    _values.update({ref: encoded_values(each) for ref, each in versions.items()})
+
+
+def remembered() -> set[str]:
+    return set().union(*_values.copy().values())
+
+
+def forget() -> None:
+    _values.clear()
