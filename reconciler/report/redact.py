@@ -45,8 +45,15 @@ class Redactor:
         """Without `secrets`, it masks those that the process has met."""
         encoded = seen.remembered() if secrets is None else seen.encoded_values(secrets)
         self._index = _index_with_parts(frozenset(encoded), _tokens())
+        self._shown: dict[str, str] = {}
 
     def text(self, text: str) -> str:
+        # Most of a large plan is the same few keys and words again and again.
+        if text not in self._shown:
+            self._shown[text] = self._masked(text)
+        return self._shown[text]
+
+    def _masked(self, text: str) -> str:
         if len(text) < _SHORTEST or not (self._index or _MAYBE_URL.search(text)):
             return text
         pieces, done = [], 0
