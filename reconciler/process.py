@@ -3,11 +3,20 @@
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+_POLL = 0.25
+# Enough for a credential plugin to let us hand the Lease back.
+_DEADLINE_WHILE_STOPPING = 3.0
+
 _running: set[subprocess.Popen[bytes]] = set()
+_stopping = False
+os.register_at_fork(after_in_child=_running.clear)
 
 
 def run(
@@ -16,27 +25,41 @@ def run(
     timeout: float,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
-    stdin: bytes = b"",
+    stdin: bytes | None = b"",
+    terminal: bool = False,
 ) -> subprocess.CompletedProcess[bytes]:
-    """`env` is added to ours. Raises OSError if it cannot start, and TimeoutExpired past the deadline."""
-    with subprocess.Popen(
-        command,
-        cwd=cwd,
-        env={**os.environ, **(env or {})},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    ) as child:
+    """`env` is added to ours. Raises OSError if it cannot start, and TimeoutExpired past the deadline.
+
+    With `terminal` the child shares our terminal and our stderr, and with `stdin=None` our input.
+    """
+    with ExitStack() as stack:
+        # Not pipes: a helper that the child leaves behind, such as a browser, would hold them open.
+        given, errors = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
+        given.write(stdin or b"")
+        given.seek(0)
+        child = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env={**os.environ, **(env or {})},
+            stdin=None if stdin is None else given,
+            stdout=subprocess.PIPE,
+            stderr=None if terminal else errors,
+            start_new_session=not terminal,
+        )
+        stack.enter_context(child)
         _running.add(child)
         try:
-            out, err = child.communicate(stdin, timeout)
-        except BaseException:
+            out = _output(child, timeout)
+        except BaseException as error:
             _end(child)
+            if isinstance(error, subprocess.TimeoutExpired):
+                errors.seek(0)
+                error.stderr = errors.read()
             raise
         finally:
             _running.discard(child)
-    return subprocess.CompletedProcess(command, child.returncode, out, err)
+        errors.seek(0)
+        return subprocess.CompletedProcess(command, child.wait(), out, errors.read())
 
 
 def end_all() -> None:
@@ -45,6 +68,67 @@ def end_all() -> None:
         _end(child)
 
 
+def stop() -> None:
+    """Ends the children under way, and gives any later one only a moment."""
+    global _stopping
+    _stopping = True
+    end_all()
+
+
+def die(number: int, _: object = None) -> None:
+    """A signal's default action, which by itself would leave the children running."""
+    end_all()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
+@contextmanager
+def ending_children() -> Iterator[None]:
+    """Around a whole command, so that no child outlives it. A signal that is ignored stays so."""
+    global _stopping
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    with ExitStack() as stack:
+        for number, handler in ((signal.SIGTERM, die), (signal.SIGHUP, die), (signal.SIGINT, _interrupt)):
+            if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
+                stack.callback(signal.signal, number, signal.signal(number, handler))
+        try:
+            yield
+        finally:
+            end_all()
+            _stopping = False
+
+
+def _interrupt(*_: object) -> None:
+    stop()
+    raise KeyboardInterrupt
+
+
+def _output(child: subprocess.Popen[bytes], timeout: float) -> bytes:
+    started = time.monotonic()
+    while True:
+        try:
+            return child.communicate(timeout=_POLL)[0]
+        except subprocess.TimeoutExpired as waiting:
+            if child.poll() == -signal.SIGKILL:
+                return b""
+            allowed = min(timeout, _DEADLINE_WHILE_STOPPING) if _stopping else timeout
+            if time.monotonic() - started >= allowed:
+                raise subprocess.TimeoutExpired(child.args, allowed, waiting.output) from None
+
+
 def _end(child: subprocess.Popen[bytes]) -> None:
-    with suppress(ProcessLookupError):
+    import psutil
+
+    # Its group has the orphans; its tree has those that are in another group.
+    tree = []
+    if child.returncode is None:
+        with suppress(psutil.Error):
+            tree = psutil.Process(child.pid).children(recursive=True)
+    with suppress(ProcessLookupError, PermissionError):
         os.killpg(child.pid, signal.SIGKILL)
+    child.kill()
+    for each in tree:
+        with suppress(psutil.Error):
+            each.kill()

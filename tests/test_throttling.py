@@ -28,7 +28,7 @@ def test_a_sync_and_a_gc_finish_under_real_429s_and_say_so(tmp_path, data):
         assert cluster.list("Pod", "default") == []
     assert (synced.json["summary"]["create"], collected.json["gc"][0]["deleted"]) == (500, 200)
     for result in (synced, collected):
-        traffic, notices = result.json["traffic"], result.err.splitlines()
+        traffic, notices = result.json["traffic"], result.err.splitlines()[1:]
         assert traffic["throttled"] > 0 and traffic["secondsWaited"] > 0
         assert re.match(r"throttled by the API server \(HTTP 429\) for [\d.]+s so far; ", notices[0])
         assert len(notices) < 2 + traffic["throttled"] / 5

@@ -102,12 +102,18 @@ def _root(
 
 def main() -> None:
     from reconciler.core.problems import Failure
+    from reconciler.process import ending_children
 
+    if os.getpid() == 1:
+        from reconciler.cli.pid1 import fork_under_init
+
+        fork_under_init()
     # A pass makes millions of objects and hardly a cycle, so the default pace of collection is waste.
     garbage_collector.set_threshold(100_000, 10, 10)
     atexit.register(garbage_collector.freeze)
     try:
-        app(prog_name="reconciler")
+        with ending_children():
+            app(prog_name="reconciler")
     except Failure as error:
         from reconciler.cli.output import show_failure
 

@@ -54,7 +54,7 @@ def destroy(
         if confirm not in (None, name := project.identity.name):
             raise failure(f"refused: this project is {name}, not {confirm}", hint=f"pass --confirm {name}")
         with (
-            connect(project, kubeconfig, context, concurrency, qps) as client,
+            connect(project, kubeconfig, context, concurrency, qps, writes=not dry_run) as client,
             progress_bar() as progress,
             stop_signals() as stopping,
         ):

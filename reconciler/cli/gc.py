@@ -35,7 +35,7 @@ def gc(
     with reporting(output), open_source(location, ref, path) as source:
         project = load(source.read(), target)
         with (
-            connect(project, kubeconfig, context, concurrency, qps) as client,
+            connect(project, kubeconfig, context, concurrency, qps, writes=not dry_run) as client,
             progress_bar() as progress,
             stop_signals() as stopping,
         ):

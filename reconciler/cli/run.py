@@ -63,6 +63,7 @@ def run(
     from reconciler.apply.control import Control
     from reconciler.cli.output import start_logging
     from reconciler.cli.session import connect, stop_signals
+    from reconciler.core.problems import Failure
     from reconciler.daemon.alarm import Alarm
     from reconciler.daemon.service import Service
     from reconciler.report.logs import JsonFormatter
@@ -76,7 +77,7 @@ def run(
     service = Service(
         lambda commit: Source(location, commit or ref, path, git_credentials),
         target,
-        lambda project: connect(project, kubeconfig, context, concurrency, qps),
+        lambda project: connect(project, kubeconfig, context, concurrency, qps, writes=True, attended=False),
         seconds,
         (host.strip("[]") or "0.0.0.0", int(port)),
         private_page,
@@ -85,7 +86,12 @@ def run(
     start_logging(JsonFormatter())
     alarm = Alarm()
     with stop_signals(lambda: alarm.ring("stop")) as stopping:
-        service.run(Control(wait, patience, batch_size, not no_prune, stopping=stopping), alarm)
+        try:
+            service.run(Control(wait, patience, batch_size, not no_prune, stopping=stopping), alarm)
+        except Failure:
+            # Stopping ends a credential plugin that is under way, which is no fault.
+            if not stopping():
+                raise
 
 
 def _reporter(forge: Forge, location: str, api: str | None, repository: str | None) -> "CommitStatus":

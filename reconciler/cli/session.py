@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from reconciler import process
 from reconciler.apply.control import Progress
 from reconciler.engine.project import Project
 from reconciler.kube.client import Client
@@ -16,11 +17,23 @@ log = logging.getLogger(__name__)
 
 
 def connect(
-    project: Project, kubeconfig: str | None, context: str | None, concurrency: int, qps: float
+    project: Project,
+    kubeconfig: str | None,
+    context: str | None,
+    concurrency: int,
+    qps: float,
+    *,
+    writes: bool = False,
+    attended: bool = True,
 ) -> Client:
     # Raises for a project that names no inventory, before any credential is touched.
     _ = project.identity
-    return Client(Access(kubeconfig, context or project.settings.context), concurrency, qps)
+    client = Client(Access(kubeconfig, context, project.settings.context, attended), concurrency, qps)
+    if writes:
+        name, server = client.transport.context, client.transport.host
+        where = f"context {name}" if name else "this pod's cluster"
+        log.info("writing to %s at %s", where, server, extra={"fields": {"context": name, "server": server}})
+    return client
 
 
 @contextmanager
@@ -54,13 +67,14 @@ def stop_signals(also: Callable[[], None] = lambda: None) -> Iterator[Callable[[
 
     def ask(*_: object) -> None:
         for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
+            signal.signal(number, process.die)
         asked.set()
         # The interrupted code may hold any lock, so the rest happens on another thread.
         threading.Thread(target=announce, daemon=True).start()
 
     def announce() -> None:
         log.warning("stopping after the requests under way; signal again to end at once")
+        process.stop()
         also()
 
     earlier = [signal.signal(number, ask) for number in numbers]

@@ -60,7 +60,7 @@ def sync(
         saved = _read_plan(plan, no_prune, allow_mass_delete) if plan else None
         project = load(source.read(), target)
         with (
-            connect(project, kubeconfig, context, concurrency, qps) as client,
+            connect(project, kubeconfig, context, concurrency, qps, writes=True) as client,
             progress_bar() as progress,
             stop_signals() as stopping,
         ):

@@ -22,6 +22,7 @@ from reconciler.kube.throttle import Throttle
 
 JSON = "application/json"
 
+_AGENT = {"User-Agent": f"reconciler/{__version__}"}
 _CONNECT_TIMEOUT = 5.0
 # A little past the server's own limit of 60 s, so that its answer arrives first.
 _READ_TIMEOUT = 70.0
@@ -43,6 +44,7 @@ class Transport:
         self.fence: Callable[[], None] = lambda: None
         """Called before every attempt at a write; raises Halted once writing is no longer allowed."""
         self.host = credentials.session().host
+        self.context = credentials.context
         self._credentials = credentials
         self._closed = threading.Event()
         self._clock_offset = 0.0
@@ -108,7 +110,7 @@ class Transport:
                         method,
                         url,
                         body=payload,
-                        headers=headers | _identify(session),
+                        headers=headers | _AGENT,
                         timeout=urllib3.Timeout(connect=_CONNECT_TIMEOUT, read=timeout),
                         redirect=False,
                         preload_content=not stream,
@@ -165,11 +167,6 @@ def _encode(body: Any) -> bytes:
 def _url(path: str, params: Params | None) -> str:
     query = urlencode({key: value for key, value in (params or {}).items() if value not in (None, "")})
     return f"{path}?{query}" if query else path
-
-
-def _identify(session: Session) -> dict[str, str]:
-    agent = {"User-Agent": f"reconciler/{__version__}"}
-    return agent | ({"Authorization": session.authorization} if session.authorization else {})
 
 
 def _retry_after(answer: urllib3.BaseHTTPResponse) -> float:
