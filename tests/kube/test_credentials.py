@@ -126,7 +126,7 @@ def test_a_plugin_may_ask_at_the_terminal(repo, proxy, log_in):
     script = f'read code </dev/stdin; [ "$code" = 1234 ] && {answer(token=TOKEN)}'
     log_in(plugin(script, interactiveMode="Always"))
     ours, theirs = pty.openpty()
-    with open(ours, "wb", buffering=0) as keyboard, open(theirs, "rb") as terminal:
+    with os.fdopen(ours, "wb", buffering=0) as keyboard, os.fdopen(theirs, "rb") as terminal:
         keyboard.write(b"1234\n")
         with repo.spawn("plan", stdin=terminal, stderr=terminal) as process:
             assert "1 to create" in process.communicate(timeout=60)[0]

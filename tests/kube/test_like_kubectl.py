@@ -153,7 +153,7 @@ ACCEPTED = {
 }
 
 REFUSED = {
-    "a:7: bad kubeconfig: clusters[0].cluster.insecure-skip-tls-verify": lambda w: (
+    "a:8: bad kubeconfig: clusters[0].cluster.insecure-skip-tls-verify": lambda w: (
         w.bare | {"certificate-authority-data": encoded(w.ca), "insecure-skip-tls-verify": True},
         w.ci,
     ),
@@ -265,10 +265,19 @@ def test_watches_are_impersonated_too_and_the_log_stays_json(world, project):
 
 def test_a_plugin_is_told_what_kubectl_tells_it(world, project, tmp_path):
     extensions = [{"name": "client.authentication.k8s.io/exec", "extension": {"audience": ["a"]}}]
-    script = f'echo "$KUBERNETES_EXEC_INFO" >>../told; {answer(**world.ci)}'
+    script = f'echo "$KUBERNETES_EXEC_INFO" | grep . >>../told; {answer(**world.ci)}'
     for wanted in (True, False):
         arrange(project, (world.here | {"extensions": extensions}, plugin(script, provideClusterInfo=wanted)))
         kubectl(project)
         project.plan()
     told = [json.loads(line) for line in (tmp_path / "told").read_text().splitlines()]
     assert told[0] == told[1] != told[2] == told[3]
+
+
+def test_a_login_in_the_servers_url_takes_the_tokens_place(world, project):
+    arrange(project, (world.here | {"server": world.here["server"].replace("//", "//me:PLANTED@")}, world.ci))
+    with world.cluster.requests() as events:
+        kubectl(project)
+        said = project.sync(code=1).text
+    assert identities(events, "reconciler") == identities(events, "kubectl") != set()
+    assert "writing to context here" in said and "PLANTED" not in said

@@ -105,6 +105,7 @@ def test_a_signal_stops_a_sync_cleanly_and_the_next_goes_on(proxied, proxy, name
     proxied.put(A, B)
     with sync_held_at_its_first_apply(proxied, proxy, "--batch-size", 1) as (process, go_on):
         process.send_signal(number)
+        assert "writing to" in process.stderr.readline()
         assert "stopping" in process.stderr.readline()
         go_on()
         assert process.wait(60) == 1
@@ -117,6 +118,7 @@ def test_a_second_signal_ends_a_sync_at_once(proxied, proxy):
     proxied.put(A)
     with sync_held_at_its_first_apply(proxied, proxy) as (process, go_on):
         process.terminate()
+        assert "writing to" in process.stderr.readline()
         assert "stopping" in process.stderr.readline()
         process.terminate()
         assert process.wait(30) == -signal.SIGTERM
@@ -126,6 +128,7 @@ def test_a_second_signal_ends_a_sync_at_once(proxied, proxy):
 def test_a_signal_ends_the_wait_for_health(repo):
     repo.put(job(outcome="hang"))
     with running(repo, "sync", "--wait") as process:
+        assert "writing to" in process.stderr.readline()
         assert "waiting for Job/" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 1
