@@ -63,6 +63,7 @@ def test_a_second_sync_waits_for_the_first(proxied, proxy, names):
     with sync_held_at_its_first_apply(proxied, proxy) as (first, go_on):
         proxied.put(A, C)
         with running(proxied, "sync") as second:
+            assert "writing to" in second.stderr.readline()
             assert "waiting for sync@" in second.stderr.readline()
             assert "c" not in names()
             go_on()
