@@ -64,7 +64,7 @@ def install(
     from reconciler.engine.project import load, load_settings
     from reconciler.installation.rights import previewer
     from reconciler.installation.runner import Wishes, runner
-    from reconciler.source.address import is_url, parse_address
+    from reconciler.source.address import is_url, parse_address, without_credentials
     from reconciler.source.source import Source
 
     confined = sorted({name.strip() for names in namespaces or () for name in names.split(",")})
@@ -79,13 +79,13 @@ def install(
     options.interval_seconds(interval)
     with reporting(output):
         address = parse_address(url)
-        if address.login:
+        if address.login or address.query:
             raise failure(
                 "the URL holds credentials, which would stand in the manifests", hint="use --git-secret"
             )
         if not (preview or is_url(url)):
             raise failure(
-                f"{url.rpartition('@')[2]} is not a git URL, so the cluster could not fetch it",
+                f"{without_credentials(url)} is not a git URL, so the cluster could not fetch it",
                 hint="push the project, and name it as https://HOST/PATH or git@HOST:PATH",
             )
         here = source or next((each for each in (path, ".") if Path(each, "reconciler.yaml").is_file()), None)

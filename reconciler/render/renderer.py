@@ -1,10 +1,13 @@
 """Renders built-in templates here, and a repository's own in a process that can be killed."""
 
 import os
+import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from multiprocessing import Pipe
@@ -126,12 +129,21 @@ class _Worker:
             raise failure("the process that renders templates did not start") from None
 
     def ask(self, request: object, seconds: float) -> Any:
-        self._connection.send(request)
-        if not self._connection.poll(seconds):
-            raise TimeoutError
-        return self._connection.recv()
+        """Sending can block as well as receiving; the worker's end makes either raise."""
+        deadline = threading.Timer(seconds, self._kill)
+        deadline.start()
+        try:
+            self._connection.send(request)
+            return self._connection.recv()
+        finally:
+            deadline.cancel()
+
+    def _kill(self) -> None:
+        # macOS refuses to signal a group of which only a zombie is left.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     def stop(self) -> None:
-        self._process.kill()
+        self._kill()
         self._process.wait()
         self._connection.close()

@@ -1,1 +1,1 @@
-"""Turns a folder, a commit or a git URL into a snapshot of files. The only importer of `git`."""
+"""Turns a folder, a commit or a git URL into a snapshot of files. Nothing else runs git."""

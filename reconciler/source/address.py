@@ -1,7 +1,7 @@
 """Git URLs, and the credentials that may stand in them."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import unquote, urlsplit
 
 from reconciler.core.problems import failure
@@ -9,6 +9,8 @@ from reconciler.core.problems import failure
 _URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*)://(?:(?P<login>[^/]*)@)?(?P<rest>.*)", re.DOTALL)
 _SCP = re.compile(r"\w[\w.-]*@\w[\w.-]*:[^:].*")
 _SCHEMES = ("https", "http", "ssh", "git", "file")
+_QUERY = re.compile(r"[?#].*", re.DOTALL)
+_SHORTEST_TOKEN = 4
 
 
 @dataclass(frozen=True)
@@ -16,13 +18,34 @@ class Address:
     url: str
     """Without a password or token: safe to show, and to hand to git as an argument."""
     login: tuple[str, str] | None = field(default=None, repr=False)
+    query: str = field(default="", repr=False)
+    """From the ? or # on. Any parameter may be a token."""
+
+    def secrets(self) -> list[str]:
+        """What git's messages must not repeat, the longest first. A lone user name is a token."""
+        user, password = self.login or ("", "")
+        values = (each.partition("=")[2] or each for each in re.split("[?#&;]", self.query))
+        written = [self.query[1:], *(each for each in values if len(each) >= _SHORTEST_TOKEN)]
+        return sorted({password or user, *written, *map(unquote, written)} - {""}, key=len, reverse=True)
 
 
 def is_url(source: str) -> bool:
     return bool(_URL.fullmatch(source) or _SCP.fullmatch(source))
 
 
+def without_credentials(text: str) -> str:
+    """For showing what may be a mistyped URL."""
+    return _QUERY.sub("", re.sub(r"^[^?#]*@|^[^/]*(//)?[^/=]*@", "", text))
+
+
 def parse_address(source: str) -> Address:
+    address = _without_login(source)
+    if is_url(source) and (query := _QUERY.search(address.url)):
+        return replace(address, url=address.url[: query.start()], query=query[0])
+    return address
+
+
+def _without_login(source: str) -> Address:
     parts = _URL.fullmatch(source)
     if not parts:
         return Address(source)

@@ -2,16 +2,24 @@
 
 import base64
 import os
+import re
 import shlex
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from reconciler.core.problems import Failure, failure
 from reconciler.source.address import Address
-from reconciler.source.repository import Repository, checked_ref
+from reconciler.source.refs import is_id
+from reconciler.source.repository import Repository
 
 _WANTED = "refs/reconciler/wanted"
 _EVERYTHING = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+_ABSENT = re.compile("find remote ref|invalid refspec|our ref|unadvertised object")
+_STALL_SECONDS = 30
 
 
 class Remote:
@@ -24,45 +32,71 @@ class Remote:
         self._folder = Path(self._scratch.name)
         self.repository = Repository(self._folder)
         self.repository.run("init", "--quiet", "--bare")
+        self._is_shallow = True
+        self._fetching = threading.RLock()
 
     def close(self) -> None:
         self._scratch.cleanup()
 
-    def fetch(self, ref: str) -> str:
-        """The commit that `ref` names now, wherever it pointed before."""
-        try:
-            self._fetch("--depth=1", f"+{checked_ref(ref)}:{_WANTED}")
-            return self.repository.resolve(_WANTED)
-        except Failure as error:
-            if not any(
-                sign in str(error) for sign in ("find remote ref", "invalid refspec", "our ref", "shallow")
-            ):
-                raise
-        # A short id, or an expression such as main~2, can only be looked up in the whole history.
-        self.fetch_history()
-        commit = self.repository.commit_of(ref)
-        if commit is None:
-            raise failure(
-                f"{self._address.url} has no branch, tag or commit {ref}", hint="name one with --ref"
-            )
-        return commit
+    def lookup(self, meaning: str) -> str | None:
+        """The commit that a full name or an id means now, wherever it pointed before."""
+        with self._fetching:
+            if not is_id(meaning):
+                return self._fetch_tip(meaning)
+            is_full = len(meaning) == 40
+            if commit := is_full and (self.repository.lookup(meaning) or self._fetch_tip(meaning)):
+                return commit
+            # A short id can only be looked up in the whole history, and some hosts serve no commit by id.
+            self.fetch_history()
+            return self.repository.lookup(meaning)
 
     def fetch_history(self) -> None:
-        self._fetch("--unshallow" if (self._folder / "shallow").exists() else "--prune", *_EVERYTHING)
+        with self._fetching:
+            unshallow = ["--unshallow"] * (self._folder / "shallow").exists()
+            self._fetch(self.repository, ["--prune", *unshallow], *_EVERYTHING)
+            self._is_shallow = False
 
-    def _fetch(self, option: str, *refspecs: str) -> None:
-        # A fetch that was killed leaves its locks behind, and nobody else works in this folder.
-        for lock in self._folder.rglob("*.lock"):
-            lock.unlink()
+    @contextmanager
+    def deepened(self, commit: str, depth: int, repository: Repository) -> Iterator[None]:
+        """Keeps other fetches, which cut the history short, away. `repository` is ours, with a deadline."""
+        if not self._fetching.acquire(timeout=repository.seconds_left()):
+            raise failure("another fetch is under way")
+        try:
+            if self._is_shallow:
+                self._fetch(repository, [f"--depth={depth}"], commit)
+            yield
+        finally:
+            self._fetching.release()
+
+    def _fetch_tip(self, name: str) -> str | None:
+        try:
+            self._fetch(self.repository, ["--depth=1"] * self._is_shallow, f"+{name}:{_WANTED}")
+        except Failure as error:
+            if _ABSENT.search(str(error)):
+                return None
+            if not (self._is_shallow and "support shallow" in str(error)):
+                raise
+            self._is_shallow = False
+            return self._fetch_tip(name)
+        # For a name that is missing, git takes refs/tags/NAME or the like, and says so only here.
+        fetched = os.fsdecode((self._folder / "FETCH_HEAD").read_bytes())
+        if re.search(rf"(\t'refs/|(tag|branch) '){re.escape(name)}(/HEAD)?' of ", fetched):
+            return None
+        return self.repository.lookup(_WANTED)
+
+    def _fetch(self, repository: Repository, options: list[str], *refspecs: str) -> None:
+        # A fetch that was killed leaves these behind, and nobody else works in this folder.
+        for leftover in (*self._folder.rglob("*.lock"), *self._folder.glob("objects/pack/tmp_*")):
+            leftover.unlink()
         user, password = self._login()
         basic = base64.b64encode(f"{user}:{password}".encode()).decode() if user or password else ""
-        arguments = ("--quiet", "--no-tags", option, "--", self._address.url, *refspecs)
+        arguments = ("--quiet", "--no-tags", *options, "--", self._address.url, *refspecs)
         try:
-            self.repository.run("fetch", *arguments, env=self._environment(basic))
+            repository.run("fetch", *arguments, env=self._environment(basic))
         except Failure as error:
-            # Git repeats the server's answer, which may quote the login. A lone user name is a token.
+            # Git repeats the URL, and the server's answer, which may quote the login.
             said = str(error)
-            for hidden in filter(None, (basic, password or user)):
+            for hidden in filter(None, (basic, *replace(self._address, login=(user, password)).secrets())):
                 said = said.replace(hidden, "***")
             raise failure(said) from None
 
@@ -73,9 +107,17 @@ class Remote:
 
     def _environment(self, basic: str) -> dict[str, str]:
         """Credentials travel in the environment, never in arguments or in a config file."""
-        settings = {"gc.autoDetach": "false"}
+        url, query = self._address.url, self._address.query
+        settings = {
+            "gc.autoDetach": "false",
+            "maintenance.autoDetach": "false",
+            "http.lowSpeedLimit": "1",
+            "http.lowSpeedTime": str(_STALL_SECONDS),
+        }
+        if query:
+            settings[f"url.{url}{query}.insteadOf"] = url
         if basic:
-            settings[f"http.{self._address.url}.extraHeader"] = f"Authorization: Basic {basic}"
+            settings[f"http.{url}{query}.extraHeader"] = f"Authorization: Basic {basic}"
         inherited = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
         env = {"GIT_CONFIG_COUNT": str(inherited + len(settings)), "GIT_SSH_COMMAND": self._ssh_command()}
         for index, (key, value) in enumerate(settings.items(), inherited):
@@ -85,7 +127,9 @@ class Remote:
         return env
 
     def _ssh_command(self) -> str:
-        options = ["-o", "BatchMode=yes"]
+        options = ["-o", "BatchMode=yes", "-o", f"ConnectTimeout={_STALL_SECONDS}"]
+        # ssh gives up after three probes without an answer.
+        options += ["-o", f"ServerAliveInterval={_STALL_SECONDS // 3}"]
         if key := self._mounted("ssh-privatekey"):
             # ssh refuses a key that the group can read, as it can a mounted one.
             identity = self._folder / "identity"

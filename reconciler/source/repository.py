@@ -2,62 +2,105 @@
 
 import os
 import posixpath
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
+import subprocess
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 
+from reconciler import process
 from reconciler.core.problems import Failure, failure
 from reconciler.core.state import Revision
-from reconciler.source.snapshot import ROOTS, Node, Snapshot, read_files
+from reconciler.source.refs import is_id
+from reconciler.source.snapshot import ROOTS, Node, Unreadable, read_files
 
-# Without this, a machine with no git could not even read a folder.
-os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
-from git import Git, GitCommandError, GitCommandNotFound
-
-_TIMEOUT = 120
+TIMEOUT = 120.0
 _ANCESTORS = 100
+_LONGEST_LINK = 4096
+# Some of git's messages are recognised, so they must not be translated.
+_ENVIRONMENT = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", "LANGUAGE": "C"}
 _NODE_TYPES = {"040000": Node("folder"), "120000": Node("link"), "160000": Node("other")}
 
 
-def checked_ref(ref: str) -> str:
-    if not re.fullmatch(r"[^-+\s:*\x00-\x1f][^\s:*\x00-\x1f]*", ref):
-        raise failure(f"{ref!r} is not a branch, tag or commit")
-    return ref
+class GitFailed(Failure):
+    status: int
 
 
+@dataclass(frozen=True)
 class Repository:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    folder: Path
+    deadline: float = float("inf")
+    """For all calls together, by the monotonic clock. Each has TIMEOUT at most."""
+
+    def until(self, deadline: float) -> "Repository":
+        return replace(self, deadline=deadline)
+
+    def seconds_left(self) -> float:
+        return max(0.0, min(TIMEOUT, self.deadline - time.monotonic()))
 
     def run(self, *arguments: str, env: Mapping[str, str] | None = None) -> str:
-        quiet = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
-        try:
-            output = Git(self._folder).execute(
-                ["git", *arguments], env=quiet | dict(env or {}), kill_after_timeout=_TIMEOUT
-            )
-        except GitCommandNotFound:
-            raise failure("git is not installed") from None
-        except GitCommandError as error:
-            said = " ".join(str(error.stderr).strip().removeprefix("stderr: ").strip("'").split())
-            raise failure(f"git {arguments[0]} failed: {said or error.status}") from None
-        return str(output)
+        return os.fsdecode(self._run(*arguments, env=env)).removesuffix("\n")
 
-    def commit_of(self, ref: str) -> str | None:
-        name = f"{checked_ref(ref)}^{{commit}}"
+    def _run(self, *arguments: str, env: Mapping[str, str] | None = None, stdin: bytes = b"") -> bytes:
+        seconds, environment = self.seconds_left(), _ENVIRONMENT | dict(env or {})
+        if not seconds:
+            raise failure(f"there is no time left for git {arguments[0]}")
         try:
-            return self.run("rev-parse", "--verify", "--quiet", "--end-of-options", name)
-        except Failure as error:
-            if str(error).endswith("failed: 1"):
+            done = process.run(
+                ["git", *arguments], timeout=seconds, cwd=self.folder, env=environment, stdin=stdin
+            )
+        except subprocess.TimeoutExpired:
+            raise failure(f"git {arguments[0]} failed: it did not finish in {seconds:.0f}s") from None
+        except OSError as error:
+            absent = isinstance(error, FileNotFoundError) and error.filename == "git"
+            raise failure("git is not installed" if absent else f"git cannot start: {error}") from None
+        if status := done.returncode:
+            said = " ".join(done.stderr.decode(errors="replace").split())
+            ending = f"exit status {status}" if status > 0 else f"ended by signal {-status}"
+            failed = GitFailed(*failure(f"git {arguments[0]} failed: {said or ending}").problems)
+            failed.status = status
+            raise failed
+        return done.stdout
+
+    def _found(self, *arguments: str) -> str | None:
+        """For commands that say "there is none" with exit status 1."""
+        try:
+            return self.run(*arguments)
+        except GitFailed as error:
+            if error.status == 1:
                 return None
             raise
 
-    def resolve(self, ref: str) -> str:
-        commit = self.commit_of(ref)
-        if commit is None:
-            raise failure(f"the repository has no branch, tag or commit {ref}", hint="fetch it first")
-        return commit
+    def commit_of(self, expression: str) -> str | None:
+        """By git's own rules, so `expression` must start with a full id or with a name that exists."""
+        return self._found("rev-parse", "--verify", "--quiet", "--end-of-options", f"{expression}^{{commit}}")
+
+    def lookup(self, meaning: str) -> str | None:
+        """The commit of just that ref or id, never of a ref that is named like it."""
+        if is_id(meaning):
+            objects = self.run("rev-parse", f"--disambiguate={meaning.lower()}").split()
+            commits = set(filter(None, map(self.commit_of, objects)))
+            if len(commits) > 1:
+                raise failure(f"several commits begin with {meaning}", hint="give more of the id")
+            return next(iter(commits), None)
+        is_ref = meaning == "HEAD" or meaning.startswith("refs/")
+        if is_ref and self._found("show-ref", "--verify", "--quiet", meaning) is None:
+            return None
+        return self.commit_of(meaning)
+
+    def parents(self, commit: str) -> list[str]:
+        """Also where a shallow clone hides them."""
+        header = self.run("cat-file", "commit", commit).partition("\n\n")[0]
+        return [line.split()[1] for line in header.split("\n") if line.startswith("parent ")]
+
+    def commits(self, base: str | None, head: str, most: int) -> dict[str, list[str]]:
+        if base and not (is_id(base) and self.merge_base(base, head) == base):
+            return {}
+        lines = self.run("rev-list", "--parents", f"-{most}", f"{base}..{head}" if base else head, "--")
+        listed = (line.split() for line in lines.splitlines())
+        return {commit: parents for commit, *parents in listed if parents or not self.parents(commit)}
 
     def merge_base(self, first: str, second: str) -> str | None:
         try:
@@ -66,15 +109,15 @@ class Repository:
             return None
 
     def revision(self, commit: str) -> Revision:
-        lines = self.run(
+        lines = self._run(
             "rev-list", "--no-commit-header", f"-{_ANCESTORS}", "--format=%H %ct %s", commit, "--"
-        )
-        (commit, time, subject), *older = (line.split(" ", 2) for line in lines.split("\n"))
-        return Revision(commit, subject, int(time), tuple(fields[0][:12] for fields in older))
+        ).decode(errors="replace")
+        (commit, date, subject), *older = (line.split(" ", 2) for line in lines.split("\n")[:-1])
+        return Revision(commit, subject, int(date), tuple(fields[0][:12] for fields in older))
 
     def working_revision(self, prefix: str, read: Iterable[str] = ()) -> Revision | None:
         """Dirty if the project differs from HEAD, or any of the paths that were `read` for it does."""
-        commit = self.commit_of("HEAD")
+        commit = self.lookup("HEAD")
         if commit is None:
             return None
         paths = {f":(literal){path}" for path in (*(posixpath.join(prefix, root) for root in ROOTS), *read)}
@@ -87,29 +130,47 @@ class Repository:
         entries = self.run("ls-files", "--stage", "-z").split("\0")
         return {entry.partition("\t")[2] for entry in entries if entry.startswith("160000 ")}
 
-    def snapshot(self, commit: str, prefix: str) -> Snapshot:
-        with self._objects() as git:
-            listing = self.run("ls-tree", "-r", "-t", "-z", "--long", "--full-tree", commit)
-            return Snapshot(read_files(_CommitTree(git, listing), prefix), self.revision(commit), prefix)
+    def has(self, commit: str, folder: str) -> bool:
+        return not folder or bool(self.run("ls-tree", commit, "--", folder))
 
-    @contextmanager
-    def _objects(self) -> Iterator[Git]:
-        git = Git(self._folder)
+    def files(self, commit: str, prefix: str) -> dict[str, bytes]:
+        """The walk gives ids, so that one process reads all the blobs, and only those within the limits."""
+        tree = _CommitTree(self, self.run("ls-tree", "-r", "-t", "-z", "--long", "--full-tree", commit))
         try:
-            yield git
-        finally:
-            git.clear_cache()
+            return self.contents(read_files(tree, prefix))
+        except Unreadable as error:
+            error.files = self.contents(error.files)
+            raise
+
+    def contents(self, ids: Mapping[str, bytes]) -> dict[str, bytes]:
+        asked = b"".join(blob + b"\n" for blob in ids.values())
+        answers = BytesIO(self._run("cat-file", "--batch", "--buffer", stdin=asked))
+        contents = {}
+        for path in ids:
+            size = answers.readline().split()[-1]
+            if not size.isdigit():
+                raise failure(f"the repository lacks the contents of {path}", hint="fetch it again")
+            contents[path] = answers.read(int(size))
+            answers.read(1)
+        return contents
 
 
 class _CommitTree:
-    def __init__(self, git: Git, listing: str) -> None:
-        self._git = git
+    """A file reads as the id of its blob."""
+
+    def __init__(self, repository: Repository, listing: str) -> None:
+        self._repository = repository
+        self._links: dict[str, bytes] = {}
         self._nodes = {"": (Node("folder"), "")}
         self._children: dict[str, list[str]] = {}
         for line in filter(None, listing.split("\0")):
             details, _, path = line.partition("\t")
             mode, _, blob, size = details.split()
-            self._nodes[path] = (_NODE_TYPES.get(mode) or Node("file", int(size)), blob)
+            # The size of a blob that the repository lacks is "BAD".
+            node = _NODE_TYPES.get(mode) or Node("file", int(size) if size.isdigit() else 0)
+            self._nodes[path] = (node, blob)
+            if node.type == "link" and size.isdigit() and int(size) <= _LONGEST_LINK:
+                self._links[path] = blob.encode()
             folder, _, name = path.rpartition("/")
             self._children.setdefault(folder, []).append(name)
 
@@ -120,7 +181,13 @@ class _CommitTree:
         return self._children.get(path, [])
 
     def read(self, path: str) -> bytes:
-        return self._git.get_object_data(self._nodes[path][1])[3]
+        return self._nodes[path][1].encode()
 
     def link_target(self, path: str) -> str:
-        return os.fsdecode(self.read(path))
+        if path not in self._links:
+            raise failure("the link points at nothing")
+        return os.fsdecode(self._targets[path])
+
+    @cached_property
+    def _targets(self) -> dict[str, bytes]:
+        return self._repository.contents(self._links)

@@ -2,12 +2,15 @@
 
 import posixpath
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from reconciler.core import limits
-from reconciler.core.problems import Failure, Location, Problem, failure, raise_any
+from reconciler.core.problems import Failure, Location, Problem, failure
 from reconciler.core.state import Revision
+
+if TYPE_CHECKING:
+    from reconciler.source.history import History
 
 ROOTS = ("reconciler.yaml", "reconciler.yml", "specs", "templates", "schemas")
 _MOST_LINKS = 40
@@ -19,6 +22,14 @@ class Snapshot:
     revision: Revision | None = None
     prefix: str = ""
     """Where the project lies inside its git repository."""
+    history: "History | None" = field(default=None, compare=False, repr=False)
+    """Answers for as long as the source is open."""
+
+
+class Unreadable(Failure):
+    """Some of the project's files cannot be read. `files` are those that could."""
+
+    files: Mapping[str, bytes]
 
 
 class Node(NamedTuple):
@@ -41,9 +52,15 @@ def read_files(tree: Tree, prefix: str) -> dict[str, bytes]:
     root = reader.follow("", prefix)
     if root is None or root[1].type != "folder":
         raise failure(f"there is no folder {prefix} in the source")
-    for name in ROOTS:
-        reader.visit(root[0], name, name, ())
-    raise_any(reader.problems)
+    try:
+        for name in ROOTS:
+            reader.visit(root[0], name, name, ())
+    except Failure as error:
+        reader.problems = list(error.problems)
+    if reader.problems:
+        unreadable = Unreadable(*reader.problems)
+        unreadable.files = reader.files
+        raise unreadable
     return reader.files
 
 
