@@ -77,9 +77,13 @@ def _survey(custody: Custody, reader: Reader, orphan: bool) -> Survey:
         if fate is not Fate.FOREIGN
     ]
     steps += [released(leftover, "it is protected, or holds what is") for leftover in planned.spared]
+    orphans = {leftover.ref: leftover for leftover in planned.maybe_in_use if orphan}
+    steps += [released(leftover, "the project is destroyed with --orphan") for leftover in orphans.values()]
     foreign = [leftover.ref for leftover, fate in planned.steps if fate is Fate.FOREIGN]
     # A sync can leave an unreadable Secret to the next one, but here the state that records it goes.
-    unreadable = [replace(change, action=Action.FAILED) for change in planned.untouched]
+    unreadable = [
+        replace(change, action=Action.FAILED) for change in planned.untouched if change.ref not in orphans
+    ]
     found.pruning = Pruning(steps, planned.forgotten + foreign, unreadable)
     if planned.spared and not orphan:
         kept = f"{count(len(planned.spared), 'object')} kept: {some(each.ref for each in planned.spared)}"

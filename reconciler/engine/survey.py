@@ -90,7 +90,7 @@ def survey(
     found = Survey(project, state, applysets, discovery, facts, now, wanted)
     _observe(found, reader)
     _yield_to_strangers(found)
-    _count_players(found, reader)
+    uncounted = _count_players(found, reader)
     _pair(found, _autoscaled(found, reader))
     rules = PruneRules(
         project.settings.prune,
@@ -99,6 +99,7 @@ def survey(
         describe_revision(project.snapshot.revision),
         wanted.resolution.holds,
         wanted.resolution.removals,
+        uncounted,
     )
     found.pruning = plan_pruning(state.entries, wanted.objects, found.live, found.resources, rules)
     return found
@@ -129,14 +130,20 @@ def _yield_to_strangers(found: Survey) -> None:
         wanted.give_way(taken, found.project)
 
 
-def _count_players(found: Survey, reader: Reader) -> None:
+def _count_players(found: Survey, reader: Reader) -> dict[ObjectRef, str]:
+    """Returns why, for each object whose use cannot be told."""
     dropped = (
         ref for ref in found.state.entries if ref.group_kind == FLEET and ref not in found.desire.objects
     )
     asked = {servers_of(ref): (ref, live) for ref in dropped if isinstance(live := found.live[ref], dict)}
+    uncounted = {}
     for query, servers in reader.facts(found.discovery, asked).items():
         ref, fleet = asked[query]
-        found.live[ref] = recounted(fleet, servers)
+        if not isinstance(servers, Unknown):
+            found.live[ref] = recounted(fleet, servers)
+        elif not servers.not_served or found.discovery.preferred((ref.group, query.kind)):
+            uncounted[ref] = f"its {query.kind}s cannot be read, and may be in use: {servers.why}"
+    return uncounted
 
 
 def _observe(found: Survey, reader: Reader) -> None:

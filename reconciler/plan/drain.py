@@ -1,6 +1,6 @@
 """An Agones Fleet with players on it is wound down before it is deleted."""
 
-from reconciler.core.facts import Fact, Query, Unknown
+from reconciler.core.facts import Query
 from reconciler.core.objects import Manifest, ObjectRef, dig, is_terminating, with_value
 from reconciler.core.selectors import Selector
 
@@ -14,10 +14,8 @@ def servers_of(fleet: ObjectRef) -> Query:
     )
 
 
-def recounted(fleet: Manifest, servers: Fact) -> Manifest:
+def recounted(fleet: Manifest, servers: list[Manifest]) -> Manifest:
     """A Fleet's status lags behind its servers."""
-    if isinstance(servers, Unknown):
-        return fleet
     allocated = sum(
         dig(each, "status", "state") == "Allocated" and not is_terminating(each) for each in servers
     )

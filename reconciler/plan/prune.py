@@ -108,6 +108,8 @@ class Pruning:
     warnings: list[Problem] = field(default_factory=list)
     spared: list[Leftover] = field(default_factory=list)
     """Unwanted, but protected or not empty. They stay in the inventory."""
+    maybe_in_use: list[Leftover] = field(default_factory=list)
+    """Those of `untouched` that are held only from deletion."""
 
     def deletions(self) -> list[Leftover]:
         return [leftover for leftover, fate in self.steps if fate is Fate.DELETE]
@@ -125,6 +127,8 @@ class PruneRules:
     revision: str
     holds: Mapping[Part, Hold]
     removals: Mapping[Part, Removal]
+    maybe_in_use: Mapping[ObjectRef, str] = field(default_factory=dict)
+    """Why it cannot be told whether an object is in use."""
 
 
 def plan_pruning(
@@ -166,6 +170,9 @@ def plan_pruning(
             if fate in (Fate.DELETE, Fate.DRAIN) and rules.settings.protects(ref.kind):
                 pruning.spared.append(leftover)
                 pruning.warnings.append(protected(ref))
+            elif fate is Fate.DELETE and (why := rules.maybe_in_use.get(ref)):
+                pruning.maybe_in_use.append(leftover)
+                pruning.untouched.append(recorded_change(Action.UNDETERMINED, ref, entry, f"held: {why}"))
             else:
                 pruning.steps.append((leftover, fate))
                 if fate is Fate.DRAIN and is_wound_down(found):
