@@ -49,8 +49,8 @@ def sync(
     from reconciler.cli.output import reporting, show_outcome
     from reconciler.cli.session import connect, progress_bar, stop_signals
     from reconciler.engine.passes import sync_pass
-    from reconciler.engine.project import load
     from reconciler.engine.reviewed import sync_saved
+    from reconciler.engine.suspension import load_to_sync
     from reconciler.report.redact import masking
 
     if dry_run:
@@ -58,7 +58,7 @@ def sync(
     patience = options.seconds(timeout, "--timeout")
     with reporting(output), open_source(location, ref, path, git_credentials) as source:
         saved = _read_plan(plan, no_prune, allow_mass_delete) if plan else None
-        project = load(source.read(), target)
+        project = load_to_sync(source, target)
         with (
             connect(project, kubeconfig, context, concurrency, qps) as client,
             progress_bar() as progress,

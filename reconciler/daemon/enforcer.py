@@ -9,6 +9,7 @@ from reconciler.core.problems import Failure, Problem
 from reconciler.core.selectors import EVERYTHING
 from reconciler.core.state import Identity, Revision
 from reconciler.daemon.backoff import Fights
+from reconciler.engine.blame import blamed
 from reconciler.engine.custody import Custody
 from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.planning import guard, opening
@@ -38,9 +39,13 @@ class Enforcer:
             control, leaves=lambda ref: self._fights.objection(ref, self._client.transport.now())
         )
         self._stored: Stored | None = None
+        self._applied: Revision | None = None
+        """Unlike the recorded revision, this is not moved on by a suspended or failed pass."""
 
     def recorded(self, *, afresh: bool = False) -> Revision | None:
-        self._stored = None if afresh else self._stored
+        if afresh:
+            self._stored = None
+            self._applied = self._state().state.revision
         return self._state().state.revision
 
     def vet(self, project: Project) -> None:
@@ -82,7 +87,12 @@ class Enforcer:
         ]
         self.wake_at = [at for at in timers if at > found.now]
         outcome.traffic = self._client.throttle.traffic - before
-        return outcome
+        base, revision = self._applied, project.snapshot.revision
+        if project.settings.suspend:
+            self._applied = None if base == revision else base
+        elif not outcome.problems:
+            self._applied = revision
+        return blamed(outcome, base)
 
     def rows(self, project: Project) -> list[Json]:
         found = Custody(self._client, project, self._state()).survey(self._reader)

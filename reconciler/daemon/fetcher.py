@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from reconciler.core.problems import Failure, failure
+from reconciler.core.problems import Failure, Problem, failure
 from reconciler.daemon.backoff import pause_after
 from reconciler.source.snapshot import Snapshot
 from reconciler.source.source import Source
@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 # However many webhooks arrive, the git host is asked no more often than this.
 _LEAST_GAP = 0.1
 _PATIENCE_AT_EXIT = 2.0
+OVERDUE_SECONDS = 20.0
 
 
 class Fetched(NamedTuple):
@@ -30,6 +31,14 @@ class Fetcher:
         self.thread = threading.Thread(target=self._follow, name="fetcher", daemon=True)
         self._source, self._interval, self._announce = source, interval, announce
         self._wanted, self._closed = threading.Event(), threading.Event()
+        self._reading_since: float | None = None
+
+    def overdue(self) -> list[Problem]:
+        """A fetch that hangs is reported before it is given up."""
+        since = self._reading_since
+        if since is None or time.monotonic() - since < OVERDUE_SECONDS:
+            return []
+        return [Problem(f"fetching {self._source.address.url} has taken more than {OVERDUE_SECONDS:g}s")]
 
     def wake(self) -> None:
         self._wanted.set()
@@ -43,12 +52,13 @@ class Fetcher:
     def _follow(self) -> None:
         failures, known = 0, None
         while not self._closed.is_set():
-            started, result = time.monotonic(), self._read()
+            started = self._reading_since = time.monotonic()
+            result = self._read()
             is_new = isinstance(result, Snapshot) and result != known
             if isinstance(result, Snapshot):
                 result = known = result if is_new or known is None else known
             failures = failures + 1 if isinstance(result, Failure) else 0
-            self.latest = Fetched(result, started)
+            self.latest, self._reading_since = Fetched(result, started), None
             self._announce("revision" if is_new else "interval")
             time.sleep(_LEAST_GAP)
             self._wanted.wait(min(self._interval, pause_after(failures)) if failures else self._interval)

@@ -21,6 +21,7 @@ from reconciler.daemon.revisions import Revisions
 from reconciler.engine.custody import former_identity
 from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.project import Project
+from reconciler.engine.suspension import suspended
 from reconciler.kube.client import Client
 from reconciler.kube.watched import WatchedReader
 from reconciler.report.document import heading
@@ -114,6 +115,8 @@ class Loop:
         except Exception as error:
             log.exception("internal error while loading a revision")
             revisions.problems = [Problem(f"internal error ({type(error).__name__})")]
+        if revisions.told_to_suspend and self._post:
+            self._post.collector.follow(None)
         if revisions.anchor:
             self._serve(self._post_for(revisions.anchor), triggers)
         self._publish()
@@ -202,7 +205,7 @@ class Loop:
             self.board.outdate()
             self.herald.passed(outcome, triggers, time.monotonic() - started)
         if project and leads:
-            collects = self.control.prune and not project.settings.suspend
+            collects = self.control.prune and not revisions.suspended
             post.collector.follow((project, post.reader.discovery()) if collects else None)
             if not post.enforcer.is_moving:
                 post.leadership.moved()
@@ -241,6 +244,8 @@ class Loop:
             )
             return newer or not post.leadership.leads
 
+        if self.revisions.told_to_suspend:
+            project = suspended(project)
         self.board.passing_since = format_time(time.time())
         try:
             return post.enforcer.enforce(project, is_superseded, on_trial=on_trial)
@@ -260,7 +265,8 @@ class Loop:
     def _publish(self) -> None:
         revisions, post = self.revisions, self._post
         good, newest = revisions.good, revisions.newest.revision if revisions.newest else None
-        errors = self.herald.source_trouble("SourceUnreachable", None, revisions.unreachable)
+        unreachable = revisions.unreachable or self.fetcher.overdue()
+        errors = self.herald.source_trouble("SourceUnreachable", None, unreachable)
         errors += self.herald.source_trouble("BadRevision", newest, revisions.problems)
         revision = good and good.snapshot.revision
         self.board.standing = heading(good or revisions.anchor) | {
@@ -270,6 +276,6 @@ class Loop:
             "sourceErrors": errors,
             "role": "leader" if post and post.leadership.leads else "standby",
             "leader": post and post.leadership.holder,
-            "suspended": bool(good and good.settings.suspend),
+            "suspended": revisions.suspended,
             "driftMode": good and good.settings.drift,
         }

@@ -9,7 +9,8 @@ from reconciler.core.problems import Failure, Problem
 from reconciler.core.state import Revision
 from reconciler.daemon.fetcher import Fetched
 from reconciler.engine.project import Project, load, load_settings
-from reconciler.source.snapshot import Snapshot
+from reconciler.engine.suspension import says_suspend
+from reconciler.source.snapshot import Snapshot, Unreadable
 
 
 class Revisions:
@@ -21,9 +22,12 @@ class Revisions:
         self.problems: Sequence[Problem] = ()
         """Why the newest is not enforced."""
         self.unreachable: Sequence[Problem] = ()
+        self.told_to_suspend = False
+        """By the newest reconciler.yaml that could be read, even if its revision is not enforced."""
         self._target, self._read_commit = target, read_commit
         self._memo = Memo()
         self._named: Project | None = None
+        self._heard: Snapshot | Unreadable | None = None
         self._not_before = self._fetched_at = 0.0
 
     @property
@@ -31,11 +35,19 @@ class Revisions:
         """A project that at least says which inventory this is about."""
         return self.trial or self.good or self._named
 
+    @property
+    def suspended(self) -> bool:
+        """What was committed under `suspend` is not applied until a revision that lifts it passes."""
+        return self.told_to_suspend or bool(self.good and self.good.settings.suspend)
+
     def consider(self, fetched: Fetched | None) -> None:
         if fetched is None or fetched.started < self._not_before:
             return
         self._fetched_at = fetched.started
         self.unreachable = fetched.result.problems if isinstance(fetched.result, Failure) else ()
+        if isinstance(fetched.result, Snapshot | Unreadable) and fetched.result is not self._heard:
+            self._heard, said = fetched.result, says_suspend(fetched.result.files, self._target)
+            self.told_to_suspend = self.told_to_suspend if said is None else said
         if isinstance(fetched.result, Failure) or fetched.result is self.newest:
             return
         self.newest, self.trial, self.problems = fetched.result, None, ()

@@ -7,6 +7,7 @@ from reconciler.core.memo import Memo
 from reconciler.core.objects import ObjectRef
 from reconciler.core.problems import Failure, Problem, in_order
 from reconciler.core.state import Entry, State
+from reconciler.engine.blame import blamed
 from reconciler.engine.desire import Desire, desire_offline
 from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.project import Project, collecting, load, load_leniently
@@ -100,7 +101,7 @@ def compare(
     if problem and not allow_mass_delete:
         outcome.errors.append(problem)
         outcome.refused = True
-    return outcome
+    return blamed(outcome, base.revision)
 
 
 def _base(base: Snapshot, project: Project, outcome: Outcome) -> tuple[Project, Desire]:

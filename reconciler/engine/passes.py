@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from reconciler.apply.control import Control
-from reconciler.core.problems import Location, Problem, failure
+from reconciler.core.problems import Problem, failure
+from reconciler.engine import suspension
+from reconciler.engine.blame import blamed
 from reconciler.engine.collecting import collect, sweeps_of
 from reconciler.engine.custody import Custody, Vet, exclusively
 from reconciler.engine.outcome import Level, Outcome
@@ -15,12 +17,11 @@ from reconciler.kube.client import Client
 from reconciler.kube.reader import Reader
 from reconciler.plan.change import describe_revision
 from reconciler.source.source import Source
-from reconciler.spec.settings import SETTINGS_FILE
 
 
 def plan_pass(project: Project, client: Client, control: Control, *, deep: bool = False) -> Outcome:
     found = Custody(client, project).survey(Reader(client), may_release=control.prune)
-    outcome = plan(found, client, control, deep=deep)
+    outcome = blamed(plan(found, client, control, deep=deep), found.state.revision)
     # A policy that cannot be counted, for want of a right or of a CRD yet to come, does not fail a plan.
     counted = Outcome(project, outcome.level)
     collect(sweeps_of(project) if control.prune else (), client, found.discovery, control, counted)
@@ -34,7 +35,7 @@ def sync_pass(
 ) -> Outcome:
     """With `vet`, no GC policy runs, since no survey shows what one would delete."""
     if project.settings.suspend:
-        raise failure("refused: the project is suspended", Location(SETTINGS_FILE), "unset `suspend`")
+        raise suspension.refusal()
     reader = Reader(client)
     with exclusively(client, project, "sync", control):
         custody = Custody(client, project, vet=vet)
@@ -46,7 +47,7 @@ def sync_pass(
             outcome.warnings.append(Problem("the GC policies did not run, because of the errors"))
         else:
             collect(sweeps, client, found.discovery, control, outcome)
-    return _with_traffic(outcome, client)
+    return _with_traffic(blamed(outcome, found.state.revision), client)
 
 
 def gc_pass(project: Project, client: Client, control: Control, *, dry_run: bool) -> Outcome:

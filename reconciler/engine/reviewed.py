@@ -7,6 +7,7 @@ from reconciler.apply.control import Control
 from reconciler.core.objects import Manifest, dig
 from reconciler.core.problems import Problem, raise_any
 from reconciler.engine import binding
+from reconciler.engine.blame import blamed
 from reconciler.engine.collecting import sweeps_of
 from reconciler.engine.custody import Custody
 from reconciler.engine.outcome import Outcome
@@ -29,7 +30,7 @@ def plan_to_save(
 ) -> tuple[Outcome, SavedPlan | None]:
     """A plan with errors is not saved."""
     found = Custody(client, project).survey(Reader(client), may_release=control.prune)
-    outcome = plan(found, client, control, deep=deep)
+    outcome = blamed(plan(found, client, control, deep=deep), found.state.revision)
     outcome.warnings += _without_gc(project, control)
     outcome.traffic = client.throttle.traffic
     if outcome.problems:

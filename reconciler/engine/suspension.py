@@ -1,0 +1,45 @@
+"""`suspend`, which holds whatever else is wrong with a revision."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from reconciler.core.objects import dig
+from reconciler.core.problems import Failure, Location, failure
+from reconciler.engine.project import Project, load
+from reconciler.source.snapshot import Unreadable
+from reconciler.source.source import Source
+from reconciler.spec.settings import SETTINGS_FILE
+from reconciler.spec.yaml_reader import decode, read_documents
+
+
+def says_suspend(files: Mapping[str, bytes], target: str | None) -> bool | None:
+    """None where reconciler.yaml does not tell. Mistakes in its other settings do not matter."""
+    try:
+        documents = read_documents(decode(SETTINGS_FILE, files.get(SETTINGS_FILE, b"")), literal_keys=True)
+    except Failure:
+        return None
+    if not documents or not isinstance(settings := documents[0].value, dict):
+        return None
+    said = dig(settings, "targets", target or "", "suspend", default=dig(settings, "suspend", default=False))
+    return said if isinstance(said, bool) else None
+
+
+def suspended(project: Project) -> Project:
+    return replace(project, settings=project.settings.model_copy(update={"suspend": True}))
+
+
+def refusal() -> Failure:
+    return failure("refused: the project is suspended", Location(SETTINGS_FILE), "unset `suspend`")
+
+
+def load_to_sync(source: Source, target: str | None) -> Project:
+    """If it does not load and is suspended, the failure says both."""
+    files: Mapping[str, bytes] = {}
+    try:
+        snapshot = source.read()
+        files = snapshot.files
+        return load(snapshot, target)
+    except Failure as error:
+        if says_suspend(error.files if isinstance(error, Unreadable) else files, target):
+            raise Failure(*refusal().problems, *error.problems) from None
+        raise
