@@ -1,6 +1,7 @@
 """Applies levels of objects in batches. A failure stops what depends on it, and nothing else."""
 
 from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import replace
 from itertools import takewhile
 
 from reconciler.apply.control import Control
@@ -9,6 +10,7 @@ from reconciler.apply.writer import Writer
 from reconciler.core.intent import Part
 from reconciler.core.objects import CRD, Manifest, ObjectRef
 from reconciler.core.state import Entry
+from reconciler.health.assessor import Assessor
 from reconciler.kube.parallel import side_by_side
 from reconciler.kube.reader import Reader
 from reconciler.plan.candidate import Candidate
@@ -22,6 +24,7 @@ class Rollout:
     def __init__(
         self,
         reader: Reader,
+        assessor: Assessor,
         applysets: tuple[str, ...],
         yielding: Container[Part],
         control: Control,
@@ -31,6 +34,7 @@ class Rollout:
         self.answers: dict[ObjectRef, Manifest] = {}
         self._reader, self._applysets, self._control = reader, applysets, control
         self._changes, self._entries = changes, entries
+        self._assessor = assessor
         self._blocked: set[ObjectRef] = set()
         self._left = 0
         self._writer = Writer(reader.client, applysets, yielding, control)
@@ -83,16 +87,19 @@ class Rollout:
             self._control.progress.advance()
 
     def _await(self, candidates: Iterable[Candidate]) -> None:
-        watched = {
-            each: live
+        watched = [
+            replace(each, live=live, entry=self._entries[each.ref]) if each.ref in self.answers else each
             for each in candidates
             if (self._control.wait or each.ref.group_kind == CRD)
             and not self._has_failed(each.ref)
             and (live := self.answers.get(each.ref) or each.live)
             and not each.has_run()
-        }
-        for candidate, reason in await_health(self._reader, self._applysets, watched, self._control).items():
-            self._changes[candidate.ref] = candidate.failed(reason)
+        ]
+        failures = await_health(self._reader, self._assessor, self._applysets, watched, self._control)
+        for each in watched:
+            if each.ref in failures:
+                failed = each.failed(failures[each.ref])
+                self._changes[each.ref] = replace(failed, after=self._changes.get(each.ref))
 
     def _has_failed(self, ref: ObjectRef) -> bool:
         return ref in self._blocked or (ref in self._changes and self._changes[ref].action is Action.FAILED)

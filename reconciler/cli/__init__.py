@@ -3,6 +3,7 @@
 import atexit
 import gc as garbage_collector
 import os
+import re
 import sys
 import traceback
 from typing import Any
@@ -71,7 +72,8 @@ for command in (
     schema.schema,
     demo.demo,
 ):
-    app.command(short_help=(command.__doc__ or "").partition(".")[0] + ".")(command)
+    first_sentence = re.split(r"(?<=[.?])\s", command.__doc__ or "")[0]
+    app.command(short_help=" ".join(first_sentence.split()))(command)
 app.add_typer(sandbox.app, name="sandbox")
 
 

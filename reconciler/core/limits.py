@@ -17,5 +17,9 @@ TEMPLATE_SECONDS = 5.0
 TEMPLATE_TOTAL_SECONDS = 120.0
 TEMPLATE_MEMORY = 512 * MIB
 TEMPLATE_OUTPUT = 16 * MIB
+CEL_SECONDS = 1.0
+"""Of processor time, for one expression on one object."""
+CEL_TOTAL_SECONDS = 30.0
+CEL_MEMORY = 512 * MIB
 REQUEST_BYTES = 3 * MIB
 """Of a request to `run`."""

@@ -39,7 +39,7 @@ def _content(project: Project) -> str | None:
     if any(map(is_secret, manifests)):
         return None
     specs = [spec.document.body for spec in project.specs if spec.kind in PACKAGE_OF]
-    settings = project.settings.model_dump(mode="json", exclude={"vars", "targets", "context"})
+    settings = project.settings.model_dump(mode="json", exclude={"vars", "targets", "context", "health"})
     return digest([manifests, specs, settings])
 
 

@@ -46,6 +46,8 @@ class Outcome:
         for change in changes:
             if change.action is Action.UNCHANGED:
                 self.unchanged += 1
+            elif change.after and change.after.action in WRITES:
+                self.changes += [change.after, change]
             else:
                 self.changes.append(change)
 

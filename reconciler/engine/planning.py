@@ -95,7 +95,11 @@ def excuse_yielding(found: Survey, outcome: Outcome) -> None:
         and found.live[change.ref] is None
     }
     outcome.warnings += excused.values()
-    outcome.changes = [change for change in outcome.changes if change.ref not in excused]
+    outcome.changes = [
+        change
+        for change in outcome.changes
+        if change.ref not in excused or change.action is not Action.FAILED
+    ]
 
 
 def _lacks_ground(candidate: Candidate, found: Survey, changes: dict[ObjectRef, Change]) -> bool:

@@ -5,14 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from reconciler.core.health import READY, Health, Status, health_of, worst
+from reconciler.core.health import READY, Health, Status, worst
 from reconciler.core.objects import Manifest, ObjectRef
 from reconciler.core.problems import did_you_mean, failure
 from reconciler.core.text import count
 from reconciler.engine.survey import Survey
+from reconciler.health.assessor import Assessor
+from reconciler.health.rules import health_of
+from reconciler.kinds import health_rule
 from reconciler.kinds.base import Sight, Spec, View
 from reconciler.kube.reader import Reader
 from reconciler.plan.change import Action
+from reconciler.plan.rollback import rolled_back
 from reconciler.spec.references import Reference
 
 
@@ -37,6 +41,10 @@ class Row:
         return "/".join(filter(None, (self.kind, self.namespace, self.name)))
 
 
+def assessor_for(found: Survey, reader: Reader) -> Assessor:
+    return Assessor(reader, found.discovery, found.project.settings.health, health_rule)
+
+
 def status(found: Survey, reader: Reader) -> list[Row]:
     project = found.project
     extra = (query for kind, specs in project.kinds() for query in kind.needs_to_describe(specs))
@@ -45,10 +53,20 @@ def status(found: Survey, reader: Reader) -> list[Row]:
         **reader.facts(found.discovery, (query for query in extra if query not in found.facts)),
     }
     kinds = {name: kind for kind, _ in project.kinds() for name in kind.models}
+    healths = assessor_for(found, reader).assess(
+        live for ref, live in found.live.items() if isinstance(live, dict) and _is_ours(found, ref)
+    )
+    for ref, candidate in found.candidates.items():
+        if why := rolled_back(candidate):
+            healths[ref] = Health(Status.FAILED, why)
+
+    def assessed(live: Manifest) -> Health:
+        return healths.get(ObjectRef.of(live)) or health_of(live)
+
     members: dict[str, list[ObjectStatus]] = defaultdict(list)
     plain = []
     for ref, desired in sorted(found.desire.objects.items()):
-        member = _object_status(found, ref)
+        member = _object_status(found, ref, healths)
         for owner in desired.document.owners:
             members[owner].append(member)
         if not desired.document.owners:
@@ -61,7 +79,7 @@ def status(found: Survey, reader: Reader) -> list[Row]:
         if spec.kind in kinds:
             finding = found.desire.resolution.findings.get(spec.key)
             view = kinds[spec.kind].describe(
-                spec, Sight(finding, facts, parts[spec.key], parts, view.health, found.now)
+                spec, Sight(finding, facts, parts[spec.key], parts, view.health, found.now, assessed)
             )
         return Row(spec.kind, spec.namespace, spec.name, str(spec.document.location), view, own)
 
@@ -83,7 +101,11 @@ def select(rows: list[Row], wanted: Reference) -> list[Row]:
     return chosen
 
 
-def _object_status(found: Survey, ref: ObjectRef) -> ObjectStatus:
+def _is_ours(found: Survey, ref: ObjectRef) -> bool:
+    return ref in found.candidates or ref in found.state.entries
+
+
+def _object_status(found: Survey, ref: ObjectRef, healths: Mapping[ObjectRef, Health]) -> ObjectStatus:
     candidate = found.candidates.get(ref)
     if candidate is None:
         return ObjectStatus(ref, Health(Status.UNKNOWN, found.decided[ref].reason), synced=False)
@@ -92,7 +114,7 @@ def _object_status(found: Survey, ref: ObjectRef) -> ObjectStatus:
     if candidate.live is None:
         return ObjectStatus(ref, Health(Status.MISSING, "not in the cluster"), synced=False)
     synced = candidate.is_settled or candidate.guess().action is Action.UNCHANGED
-    return ObjectStatus(ref, health_of(candidate.live), synced)
+    return ObjectStatus(ref, healths[ref], synced)
 
 
 def _overall(members: list[ObjectStatus]) -> Health:

@@ -17,6 +17,7 @@ from reconciler.engine.custody import Custody
 from reconciler.engine.drift import leave_drift
 from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.planning import doomed_by_git, excuse_yielding, guard, opening
+from reconciler.engine.status import assessor_for
 from reconciler.engine.survey import Survey
 from reconciler.kube.errors import Halted
 from reconciler.kube.parallel import side_by_side
@@ -146,7 +147,8 @@ def _apply(
     changes: dict[ObjectRef, Change],
     entries: dict[ObjectRef, Entry],
 ) -> None:
-    rollout = Rollout(reader, found.applysets, found.desire.yielding, control, changes, entries)
+    assessor = assessor_for(found, reader)
+    rollout = Rollout(reader, assessor, found.applysets, found.desire.yielding, control, changes, entries)
 
     def restamp(candidate: Candidate) -> Candidate:
         written = found.restart_sources & rollout.answers.keys() if candidate.stamp else ()

@@ -71,7 +71,9 @@ def previewer(project: Project, confined: Sequence[str]) -> list[Manifest]:
             spec = each.manifest["spec"]
             plurals[spec["group"], spec["names"]["kind"]] = spec["names"]["plural"]
     del plurals[SECRET]
-    by_group = defaultdict(set, {"agones.dev": {"fleets", "gameservers"}, "argoproj.io": {"workflows"}})
+    by_group = defaultdict(
+        set, {"agones.dev": {"fleets", "gameservers", "gameserversets"}, "argoproj.io": {"workflows"}}
+    )
     for (group, _), plural in plurals.items():
         by_group[group].add(plural)
     rules = [

@@ -1,7 +1,7 @@
 """The interface between the engine and a built-in kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
@@ -164,6 +164,8 @@ class Sight:
     health: Health
     """The worst among the objects that it renders."""
     now: float
+    health_of: Callable[[Manifest], Health]
+    """Of any of the objects above."""
 
 
 class Kind(ABC):

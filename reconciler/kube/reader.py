@@ -1,6 +1,7 @@
 """Reads live objects with requests that grow with kinds and pages, not with objects."""
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from reconciler.core import marks
@@ -45,6 +46,10 @@ class Reader:
         self, resource: Resource, ref: ObjectRef, now: Manifest | None, deleted: Manifest | None = None
     ) -> None:
         """Hears of our own write. Only a reader that remembers things has to."""
+
+    def only_looking(self) -> AbstractContextManager[None]:
+        """What is read meanwhile decides no write, so it may come from a watch and starts no pass."""
+        return nullcontext()
 
     def facts(self, discovery: Discovery, queries: Iterable[Query]) -> dict[Query, Fact]:
         def answer(query: Query) -> tuple[Query, Fact]:

@@ -66,7 +66,7 @@ class WatchedReader(Reader):
     def facts(self, discovery: Discovery, queries: Iterable[Query]) -> dict[Query, Fact]:
         return (
             Reader(self.client).facts(discovery, queries)
-            if self._afresh
+            if self._afresh and not self._looking
             else super().facts(discovery, queries)
         )
 
@@ -108,11 +108,11 @@ class WatchedReader(Reader):
 
     @contextmanager
     def only_looking(self) -> Iterator[None]:
-        self._looking = True
+        before, self._looking = self._looking, True
         try:
             yield
         finally:
-            self._looking = False
+            self._looking = before
 
     def drop_unused(self) -> None:
         """Ends the watches that nobody has read since the last call."""

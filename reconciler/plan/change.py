@@ -38,6 +38,8 @@ class Change:
     """The cluster moved, and git did not."""
     approximate: bool = False
     """Compared here, without the server's dry run."""
+    after: "Change | None" = None
+    """Of a failed wait: the apply that went before it."""
 
     def problem(self) -> Problem:
         return Problem(f"{self.ref}: {self.reason}", Location.parse(self.source), self.hint)

@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 from reconciler.core.objects import Manifest, Path
+from reconciler.core.quantities import amount
 from reconciler.plan.fields import Fields, position
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -16,10 +16,6 @@ SERVER_METADATA = frozenset(
 _BARE_KEY = re.compile(r"[\w-]+")
 # Shown key by key even where one side lacks the whole map.
 _OPEN_MAPS = ("annotations", "labels", "data", "binaryData")
-_QUANTITY = re.compile(r"([0-9.]+)([A-Za-z]*)")
-_SCALE = {unit: Decimal(1000) ** power for power, unit in enumerate(("m", "", "k", "M", "G", "T"), -1)} | {
-    f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGT", 1)
-}
 
 
 class FieldChange(NamedTuple):
@@ -85,7 +81,7 @@ def approximate_diff(live: Manifest, wanted: Manifest, managed: Fields) -> list[
         change
         for change in diff(_comparable(live, wanted, managed), wanted)
         if not (change.before is None and change.after in ({}, [], "", False))
-        and not ("resources" in change.at and _amount(change.before) == _amount(change.after))
+        and not ("resources" in change.at and amount(change.before) == amount(change.after))
     ]
 
 
@@ -103,10 +99,3 @@ def _comparable(live: Any, wanted: Any, managed: Fields) -> Any:
         for index, item in enumerate(live)
         if partners[index] is not None or index in inner or not inner
     ]
-
-
-def _amount(value: Any) -> Any:
-    found = _QUANTITY.fullmatch(str(value))
-    if found and found[2] in _SCALE and found[1].count(".") <= 1 and found[1] != ".":
-        return Decimal(found[1]) * _SCALE[found[2]]
-    return value

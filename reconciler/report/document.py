@@ -152,7 +152,7 @@ def _row(row: Row, redactor: Redactor) -> Json:
         "health": row.view.health.status.value,
         "phase": row.view.phase or None,
         "summary": redactor.text(row.view.health.message),
-        "details": dict(row.view.details),
+        "details": redactor.data(dict(row.view.details)),
         "objects": [
             {
                 "object": str(member.ref),

@@ -49,7 +49,7 @@ def counts(document: Json) -> str:
         for action in ("unchanged", "undetermined", "failed")
         if summary[action]
     ]
-    return ", ".join((terms or ["no changes"]) + rest)
+    return ", ".join((terms if terms or summary["failed"] else ["no changes"]) + rest)
 
 
 def traffic(document: Json, scope: str = "") -> str:

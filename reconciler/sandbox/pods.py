@@ -86,6 +86,7 @@ def _container_status(container: Manifest, stage: Stage, started: str, now: str)
         Stage.CRASHING: {"waiting": {"reason": "CrashLoopBackOff", "message": f"{OUTCOME} is fail"}},
     }
     return {
+        "lastState": states[Stage.FAILED] if stage is Stage.CRASHING else {},
         "name": container["name"],
         "image": container["image"],
         "imageID": "",

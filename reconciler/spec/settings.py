@@ -1,11 +1,13 @@
 """reconciler.yaml, and the settings that hold for one target."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from reconciler.core.problems import Location, did_you_mean, failure
+from reconciler.core.objects import Path
+from reconciler.core.problems import Failure, Location, did_you_mean, failure
+from reconciler.spec import cel
 from reconciler.spec.builtin_kinds import IS_NAMESPACED
 from reconciler.spec.documents import Document
 from reconciler.spec.model import DnsLabel, Model, Word, parse
@@ -64,6 +66,23 @@ class Ignore(Model):
         return paths
 
 
+class HealthRule(Model):
+    """CEL over the live object. The first of `inProgress`, `failed` and `current` that is true decides."""
+
+    api_version: Annotated[str, Field(pattern=r"^(v1|[^/\s]+/[^/\s]+)$")] | None = None
+    """Only its group counts. Left out: the kind in any group."""
+    kind: Word
+    current: str
+    """It is ready."""
+    in_progress: str | None = None
+    """It is not ready yet."""
+    failed: str | None = None
+    """It has failed, which ends a wait at once."""
+
+    def expressions(self) -> dict[str, str]:
+        return self.model_dump(exclude={"api_version", "kind"}, exclude_none=True)
+
+
 class MovedFrom(Model):
     name: DnsLabel | None = None
     target: str | None = None
@@ -87,6 +106,8 @@ class Target(Model):
     prune: Prune = Field(default_factory=lambda: Prune.model_validate({}))
     ignore: list[Ignore] = []
     """Fields left to someone else, in the diff and in the apply."""
+    health: list[HealthRule] = []
+    """When objects of a kind are ready. A target's rules are tried before the project's."""
     suspend: bool = False
     """`run` applies and deletes nothing, and `sync` refuses."""
     drift: Literal["repair", "detect"] = "repair"
@@ -114,7 +135,12 @@ class Settings(Target):
         chosen = self.targets[target]
         overrides = {field: getattr(chosen, field) for field in chosen.model_fields_set}
         prune = self.prune.model_copy(update=chosen.prune.model_dump(exclude_unset=True))
-        return self.model_copy(update=overrides | {"vars": _overlay(self.vars, chosen.vars), "prune": prune})
+        merged = {
+            "vars": _overlay(self.vars, chosen.vars),
+            "prune": prune,
+            "health": chosen.health + self.health,
+        }
+        return self.model_copy(update=overrides | merged)
 
     def included(self, files: Iterable[str]) -> list[str]:
         if not self.exclude:
@@ -142,4 +168,22 @@ def read_settings(files: Mapping[str, bytes]) -> Settings:
         raise failure("the settings must be one document", documents[1].location, "remove the ---")
     if not documents:
         return Settings.model_validate({})
-    return parse(Settings, Document(documents[0].value, documents[0].location, text, documents[0].number))
+    document = Document(documents[0].value, documents[0].location, text, documents[0].number)
+    settings = parse(Settings, document)
+    _check_expressions(settings, document)
+    return settings
+
+
+def _check_expressions(settings: Settings, document: Document) -> None:
+    places: dict[Path, Target] = {(): settings}
+    places |= {("targets", name): target for name, target in settings.targets.items()}
+    written = {
+        (*place, "health", index, field): expression
+        for place, target in places.items()
+        for index, rule in enumerate(target.health)
+        for field, expression in rule.expressions().items()
+    }
+    if wrong := cel.mistakes(list(written.values())):
+        raise Failure(
+            *(document.problem(path, wrong[each]) for path, each in written.items() if each in wrong)
+        )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from reconciler.core.health import Health, Status, health_of, worst
+from reconciler.core.health import Health, Status, worst
 from reconciler.core.objects import Manifest
 from reconciler.core.text import count
 from reconciler.kinds.base import Sight, Spec, View
@@ -16,7 +16,7 @@ def describe_pool(pool: Spec[WorkerPool], sight: Sight) -> View:
     groups: Mapping[str, Group] = sight.finding
     rows = []
     for name, group in sorted(groups.items()):
-        health, scaling = _worker_health(sight.objects.get(name)), pool.body.worker_of(name).autoscale
+        health, scaling = _worker_health(sight.objects.get(name), sight), pool.body.worker_of(name).autoscale
         rows.append(
             {
                 "type": name,
@@ -37,18 +37,19 @@ def describe_pool(pool: Spec[WorkerPool], sight: Sight) -> View:
 def describe_claim_set(claim_set: Spec[ClaimSet], sight: Sight) -> View:
     addresses: Mapping[str, str] = sight.finding
     workers = sight.everyones.get(pool_key(claim_set), {})
-    healths = {name: _worker_health(workers.get(name)) for name in addresses}
+    healths = {name: _worker_health(workers.get(name), sight) for name in addresses}
     rows = [
         {"type": name, "address": addresses[name], "health": health.status.value, "state": health.message}
         for name, health in healths.items()
     ]
     ready = sum(health.status is Status.READY for health in healths.values())
-    overall = Health(worst([sight.health, *healths.values()]).status, f"{ready}/{len(rows)} workers ready")
+    named = (Health(health.status, f"{name}: {health.message}") for name, health in healths.items())
+    overall = _summary(worst([sight.health, *named]), f"{ready}/{len(rows)} workers ready")
     return View(overall, {"pool": pool_key(claim_set), "claims": rows})
 
 
-def _worker_health(objects: list[Manifest] | None) -> Health:
-    return worst(map(health_of, objects)) if objects else Health(Status.MISSING, "not in the cluster")
+def _worker_health(objects: list[Manifest] | None, sight: Sight) -> Health:
+    return worst(map(sight.health_of, objects)) if objects else Health(Status.MISSING, "not in the cluster")
 
 
 def _summary(health: Health, words: str) -> Health:

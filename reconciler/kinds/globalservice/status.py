@@ -1,7 +1,7 @@
 """A global service as one row, and as a row per node."""
 
 from reconciler.core.facts import Fact, Unknown
-from reconciler.core.health import Health, Status, health_of
+from reconciler.core.health import Health, Status
 from reconciler.core.objects import Manifest, is_terminating, labels_of
 from reconciler.core.scheduling import node_of
 from reconciler.kinds.base import Sight, Spec, View
@@ -38,14 +38,15 @@ def describe_service(spec: Spec[GlobalService], sight: Sight, pods: Fact) -> Vie
         health = Health(health.status, "0/0 ready: no node matches")
     elif spec.body.mode == "job":
         done = sum(row["state"] == "Completed" for row in wanted)
-        health = Health(health.status, f"{done}/{len(wanted)} completed")
+        why = "" if health.status is Status.READY else health.message
+        health = Health(health.status, f"{done}/{len(wanted)} completed").because(why)
     return View(health, {"nodes": rows})
 
 
 def _state(verdict: Verdict, pod: Manifest | None, sight: Sight, *, readable: bool) -> tuple[str, str]:
     if verdict.run and verdict.run in sight.objects:
         jobs = sight.objects[verdict.run]
-        health = health_of(jobs[0]) if jobs else Health(Status.READY, "its Job was cleaned up")
+        health = sight.health_of(jobs[0]) if jobs else Health(Status.READY, "its Job was cleaned up")
         return ("Completed" if health.status is Status.READY else health.status.value), health.message
     if verdict.excluded_by:
         stays = "; its earlier pod stays" if pod and verdict.matches and not is_terminating(pod) else ""
@@ -56,5 +57,5 @@ def _state(verdict: Verdict, pod: Manifest | None, sight: Sight, *, readable: bo
             if readable
             else (Status.UNKNOWN.value, "pods cannot be read")
         )
-    health = health_of(pod)
+    health = sight.health_of(pod)
     return health.status.value, "" if health.status is Status.READY else health.message
