@@ -255,7 +255,7 @@ def test_status_shows_each_type_and_what_a_claim_set_waits_for(repo, namespace):
     repo.put(pool(types={"slow": hangs}), claims("a", "fast", "slow"), claims("b", "fast"))
     repo.sync()
     eventually(lambda: repo.status("ClaimSet/b")["health"] == "Ready")
-    assert repo.status("ClaimSet/a")["summary"] == "1/2 workers ready"
+    assert repo.status("ClaimSet/a")["summary"].startswith("1/2 workers ready; slow: ")
     text = repo.run("status", "--spec", f"WorkerPool/{namespace}/compute").out
     assert re.search(f"fast +compute-fast +1 +Ready .*{namespace}/a, {namespace}/b", text)
 
