@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from reconciler.core.objects import Manifest, Path, dig, group_of
-from reconciler.plan.diff import same_amount
+from reconciler.core.quantities import amount
 from reconciler.plan.fields import replaced
 from reconciler.plan.ownership import Ownership
 from reconciler.spec.builtin_kinds import WEBHOOKS, is_builtin
@@ -63,7 +63,7 @@ def _alike(stated: Any, present: Any, parent: str, *, only_resources: bool = Fal
         elif theirs is None:
             same = ours in ([], "") or (not ours and key in _OMITTED_WHEN_ZERO)
         elif parent in ("limits", "requests"):
-            same = same_amount(ours, theirs)
+            same = amount(ours) == amount(theirs)
         else:
             same = _alike(ours, theirs, key, only_resources=only_resources)
         if not same:
