@@ -1,10 +1,12 @@
 """What is taken out of a manifest before it is sent, because the server would misread it or fight it."""
 
-from typing import Any
+from typing import TypeVar, cast
 
 from reconciler.core.objects import JOB, Manifest, ObjectRef, Path, annotations_of, dig
 from reconciler.plan.fields import without
 from reconciler.spec.builtin_kinds import is_builtin
+
+Value = TypeVar("Value")
 
 # Controllers keep these current, so a copy in an exported manifest is out of date at once.
 _CONTROLLERS_ANNOTATIONS = frozenset(
@@ -39,7 +41,7 @@ def normalized(manifest: Manifest, *, exported: bool) -> Manifest:
         stale += [(*at, key) for at in holders for key in _JOB_UID_LABELS if dig(manifest, *at, key)]
         if any(dig(manifest, "spec", "selector", "matchLabels", key) for key in _JOB_UID_LABELS):
             stale.append(("spec", "selector"))
-    manifest = without(manifest, stale)
+    manifest = cast(Manifest, without(manifest, stale))
     if is_builtin(ref.group):
         manifest = without_nulls(manifest)
     elif (metadata := without_nulls(manifest["metadata"])) is not manifest["metadata"]:
@@ -48,12 +50,13 @@ def normalized(manifest: Manifest, *, exported: bool) -> Manifest:
     return manifest
 
 
-def without_nulls(value: Any) -> Any:
+def without_nulls(value: Value) -> Value:
     """As for kubectl, a null in a map is an absent key. An apply would store it as "0" or as empty text."""
     if isinstance(value, dict):
         kept = {key: without_nulls(item) for key, item in value.items() if item is not None}
-        return value if len(kept) == len(value) and all(kept[key] is value[key] for key in kept) else kept
+        same = len(kept) == len(value) and all(kept[key] is value[key] for key in kept)
+        return value if same else cast(Value, kept)
     if isinstance(value, list):
         items = [without_nulls(item) for item in value]
-        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+        return value if all(new is old for new, old in zip(items, value, strict=True)) else cast(Value, items)
     return value

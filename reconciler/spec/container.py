@@ -1,6 +1,5 @@
 """The fields of every kind that runs a container, and the pod template that they make."""
 
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, WithJsonSchema, model_validator
@@ -9,10 +8,11 @@ from pydantic_core import CoreSchema
 
 from reconciler.core.names import derived_name
 from reconciler.core.objects import Manifest
+from reconciler.core.quantities import QUANTITY
 from reconciler.spec.model import DnsLabel, DnsName, FieldError, LabelKey, LabelValue, Model, Word, describe
 
 MAIN = "main"
-_QUANTITY = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?")
+
 PortNumber = Annotated[int, Field(ge=1, le=65535)]
 
 
@@ -160,7 +160,7 @@ EnvValue = Annotated[EnvSource, BeforeValidator(_env_value, json_schema_input_ty
 
 def _quantity(written: Any) -> str:
     text = repr(written) if describe(written) == "a number" else written
-    if not (isinstance(text, str) and _QUANTITY.fullmatch(text)):
+    if not (isinstance(text, str) and QUANTITY.fullmatch(text)):
         raise ValueError("not a quantity; write 2, 500m, 512Mi or 2Gi")
     return text
 
