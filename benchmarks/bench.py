@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import reconciler
-from reconciler.kube.client import path_of
-from reconciler.kube.parallel import side_by_side
+from reconciler.cluster.client import path_of
+from reconciler.cluster.parallel import side_by_side
 from reconciler.sandbox import Sandbox
 from tests.support.cluster import Cluster
 from tests.support.manifests import config_map, deployment, manifest

@@ -7,9 +7,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from reconciler.core.objects import ObjectRef
+from reconciler.inventory import store
 from reconciler.kinds.claims.resolve import Record
 from reconciler.kinds.gamefleet import ledger
-from reconciler.kube import store
 from tests.support.cluster import eventually
 from tests.support.manifests import config_map, manifest, spec
 from tests.support.repo import Repo

@@ -10,12 +10,12 @@ import pytest
 from typer.testing import CliRunner
 
 from reconciler.cli.sandbox import app
+from reconciler.cluster.client import CONFIG_MAPS, Client, path_of
+from reconciler.cluster.credentials import Access
+from reconciler.cluster.errors import ApiError
+from reconciler.cluster.informer import Informer
 from reconciler.core.objects import dig, is_true
 from reconciler.core.problems import Failure
-from reconciler.kube.client import CONFIG_MAPS, Client, path_of
-from reconciler.kube.credentials import Access
-from reconciler.kube.errors import ApiError
-from reconciler.kube.mirror import Mirror
 from reconciler.sandbox import Sandbox, binaries, node_manifest, tool
 from reconciler.sandbox.layout import Layout
 from reconciler.sandbox.pods import OUTCOME
@@ -163,10 +163,10 @@ def test_the_proxy_breaks_a_request_before_or_after_the_server_acts(
 
 def test_the_proxy_streams_watches_and_passes_compressed_lists(cluster, namespace, proxy):
     with Client(Access(str(proxy.kubeconfig))) as client:
-        mirror = Mirror(client, CONFIG_MAPS, lambda *_: None, namespace).start()
+        informer = Informer(client, CONFIG_MAPS, lambda *_: None, namespace).start()
         cluster.create(manifest("v1", "ConfigMap", "big", namespace, data={"text": "x" * 300_000}))
-        eventually(lambda: any(item["metadata"]["name"] == "big" for item in mirror.items()))
-        mirror.stop()
+        eventually(lambda: any(item["metadata"]["name"] == "big" for item in informer.items()))
+        informer.stop()
         assert client.get(CONFIG_MAPS, namespace, "big")["data"]["text"] == "x" * 300_000
 
 

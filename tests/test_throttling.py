@@ -1,7 +1,7 @@
 import re
 from types import SimpleNamespace
 
-from reconciler.kube.throttle import Throttle
+from reconciler.cluster.throttle import Throttle
 from reconciler.sandbox import Sandbox
 from tests.support.cluster import Cluster
 from tests.support.garbage import make_pods
@@ -43,7 +43,7 @@ def test_a_cap_of_our_own_is_named_as_such(repo):
 
 def test_concurrency_falls_on_429_and_recovers(monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr("reconciler.kube.throttle.time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr("reconciler.cluster.throttle.time", SimpleNamespace(monotonic=lambda: clock[0]))
     throttle = Throttle(16)
     for _ in range(3):
         throttle.rejected(1.0)

@@ -35,13 +35,13 @@ def destroy(
       reconciler destroy --confirm shop
       reconciler destroy --confirm shop --orphan
     """
-    from reconciler.apply.control import Control
     from reconciler.cli.locating import open_source
-    from reconciler.cli.output import reporting, show_outcome
+    from reconciler.cli.output import reporting, show_result
     from reconciler.cli.session import connect, progress_bar, stop_signals
     from reconciler.core.problems import failure
     from reconciler.engine import destroying
     from reconciler.engine.project import load_settings
+    from reconciler.execute.control import Control
     from reconciler.report.terminal import DESTROY, ORPHAN
 
     patience = options.seconds(timeout, "--timeout")
@@ -59,5 +59,5 @@ def destroy(
             stop_signals() as stopping,
         ):
             control = Control(timeout=patience, progress=progress, stopping=stopping)
-            outcome = destroying.destroy(project, client, control, orphan=orphan, dry_run=dry_run)
-    show_outcome(outcome, output, verb=ORPHAN if orphan else DESTROY)
+            result = destroying.destroy(project, client, control, orphan=orphan, dry_run=dry_run)
+    show_result(result, output, verb=ORPHAN if orphan else DESTROY)

@@ -23,13 +23,13 @@ def gc(
       reconciler gc --dry-run
       reconciler gc --qps 5 -o json
     """
-    from reconciler.apply.control import Control
     from reconciler.cli.locating import open_source
     from reconciler.cli.output import reporting, show
     from reconciler.cli.session import connect, progress_bar, stop_signals
     from reconciler.engine.passes import gc_pass
     from reconciler.engine.project import load
-    from reconciler.report.document import outcome_document
+    from reconciler.execute.control import Control
+    from reconciler.report.document import result_document
     from reconciler.report.terminal import gc_lines
 
     with reporting(output), open_source(location, ref, path) as source:
@@ -39,6 +39,6 @@ def gc(
             progress_bar() as progress,
             stop_signals() as stopping,
         ):
-            outcome = gc_pass(project, client, Control(progress=progress, stopping=stopping), dry_run=dry_run)
-    document = outcome_document(outcome)
+            result = gc_pass(project, client, Control(progress=progress, stopping=stopping), dry_run=dry_run)
+    document = result_document(result)
     show(document, output, gc_lines(document))

@@ -11,14 +11,14 @@ import typer
 
 from reconciler.core import seen
 from reconciler.core.problems import Failure
-from reconciler.report.document import Json, failure_document, outcome_document
+from reconciler.report.document import Json, failure_document, result_document
 from reconciler.report.logs import PlainFormatter
 from reconciler.report.markdown import markdown
-from reconciler.report.terminal import SYNC, Verb, outcome_lines, remark_lines
+from reconciler.report.terminal import SYNC, Verb, remark_lines, result_lines
 from reconciler.spec.yaml_writer import write_documents
 
 if TYPE_CHECKING:
-    from reconciler.engine.outcome import Outcome
+    from reconciler.engine.result import Result
 
 
 class _Stderr(logging.StreamHandler[Any]):
@@ -80,9 +80,9 @@ def show(document: Json, output: str, lines: Iterable[str]) -> None:
         raise typer.Exit(1)
 
 
-def show_outcome(outcome: "Outcome", output: str, *, verbose: bool = False, verb: Verb = SYNC) -> None:
-    document = outcome_document(outcome)
-    show(document, output, outcome_lines(document, verbose=verbose, verb=verb))
+def show_result(result: "Result", output: str, *, verbose: bool = False, verb: Verb = SYNC) -> None:
+    document = result_document(result)
+    show(document, output, result_lines(document, verbose=verbose, verb=verb))
 
 
 def show_failure(error: Failure) -> None:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from reconciler.engine.outcome import Outcome
     from reconciler.engine.project import Project
+    from reconciler.engine.result import Result
     from reconciler.source.snapshot import Snapshot
 
 
@@ -53,7 +53,7 @@ class Planner:
                 f"--base uses no cluster, so it cannot go with {'--deep' if self.deep else '--out'}"
             )
 
-    def plan(self, project: "Project", base: "Snapshot | None") -> "Outcome":
+    def plan(self, project: "Project", base: "Snapshot | None") -> "Result":
         """Compares with `base`, or else with the cluster."""
         if base is None:
             return self._against_cluster(project)
@@ -61,15 +61,15 @@ class Planner:
 
         return compare(base, project, prune=self.prune, allow_mass_delete=self.allow_mass_delete)
 
-    def _against_cluster(self, project: "Project") -> "Outcome":
-        from reconciler.apply.control import Control
+    def _against_cluster(self, project: "Project") -> "Result":
         from reconciler.cli.schema import write_files
         from reconciler.cli.session import connect, progress_bar
         from reconciler.core.problems import Problem
         from reconciler.engine.passes import plan_pass
         from reconciler.engine.reviewed import plan_to_save
         from reconciler.engine.saved import encode_plan
-        from reconciler.report.document import outcome_document
+        from reconciler.execute.control import Control
+        from reconciler.report.document import result_document
         from reconciler.report.redact import masking
 
         with (
@@ -79,9 +79,9 @@ class Planner:
             control = Control(prune=self.prune, allow_mass_delete=self.allow_mass_delete, progress=progress)
             if self.out is None:
                 return plan_pass(project, client, control, deep=self.deep)
-            outcome, saved = plan_to_save(project, client, control, masking, deep=self.deep)
+            result, saved = plan_to_save(project, client, control, masking, deep=self.deep)
         if saved:
-            write_files(self.out.parent, {self.out.name: encode_plan(saved, outcome_document(outcome))})
+            write_files(self.out.parent, {self.out.name: encode_plan(saved, result_document(result))})
         else:
-            outcome.warnings.append(Problem(f"{self.out} was not written, because of the errors"))
-        return outcome
+            result.warnings.append(Problem(f"{self.out} was not written, because of the errors"))
+        return result

@@ -19,12 +19,12 @@ def render(
     """
     from reconciler.cli.locating import open_source
     from reconciler.cli.output import print_lines, print_manifests, reporting
-    from reconciler.engine.desire import desire_offline
     from reconciler.engine.project import load
+    from reconciler.engine.resolve import resolve_offline
     from reconciler.report.wording import printable
 
     with reporting(output), open_source(location, ref, path) as source:
-        wanted = desire_offline(load(source.read(), target))
+        wanted = resolve_offline(load(source.read(), target))
     manifests = [wanted.objects[each].manifest for level in wanted.order.levels for each in level]
     print_manifests(manifests, output)
     notes = (note for note in wanted.resolution.notes if not note.standing)

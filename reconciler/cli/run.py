@@ -8,7 +8,7 @@ from reconciler.cli import options
 from reconciler.core import defaults
 
 if TYPE_CHECKING:
-    from reconciler.daemon.herald import CommitStatus
+    from reconciler.controller.recorder import CommitStatus
 
 
 class Forge(StrEnum):
@@ -60,12 +60,12 @@ def run(
       reconciler run . --interval 5s
       reconciler run git@git.example:shop.git --listen 0.0.0.0:8080 --private-page
     """
-    from reconciler.apply.control import Control
     from reconciler.cli.output import start_logging
     from reconciler.cli.session import connect, stop_signals
+    from reconciler.controller.alarm import Alarm
+    from reconciler.controller.service import Service
     from reconciler.core.problems import Failure
-    from reconciler.daemon.alarm import Alarm
-    from reconciler.daemon.service import Service
+    from reconciler.execute.control import Control
     from reconciler.report.logs import JsonFormatter
     from reconciler.source.source import Source
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from reconciler import process
-from reconciler.apply.control import Progress
+from reconciler.cluster.client import Client
+from reconciler.cluster.credentials import Access
 from reconciler.engine.project import Project
-from reconciler.kube.client import Client
-from reconciler.kube.credentials import Access
+from reconciler.execute.control import Progress
 
 log = logging.getLogger(__name__)
 

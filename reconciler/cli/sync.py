@@ -44,13 +44,13 @@ def sync(
       reconciler sync --target production --wait --timeout 10m
       reconciler sync https://git.example/shop.git --ref v1.4 --path deploy
     """
-    from reconciler.apply.control import Control
     from reconciler.cli.locating import open_source
-    from reconciler.cli.output import reporting, show_outcome
+    from reconciler.cli.output import reporting, show_result
     from reconciler.cli.session import connect, progress_bar, stop_signals
     from reconciler.engine.passes import sync_pass
     from reconciler.engine.reviewed import sync_saved
     from reconciler.engine.suspension import load_to_sync
+    from reconciler.execute.control import Control
     from reconciler.report.redact import masking
 
     if dry_run:
@@ -66,10 +66,10 @@ def sync(
         ):
             control = Control(wait, patience, batch_size, not no_prune, allow_mass_delete, progress, stopping)
             if saved:
-                outcome = sync_saved(saved, project, source, client, control, masking)
+                result = sync_saved(saved, project, source, client, control, masking)
             else:
-                outcome = sync_pass(project, source, client, control)
-    show_outcome(outcome, output, verbose=verbose)
+                result = sync_pass(project, source, client, control)
+    show_result(result, output, verbose=verbose)
 
 
 def _read_plan(file: Path, no_prune: bool, allow_mass_delete: bool) -> "SavedPlan":

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from reconciler.cli.planner import Planner
 from reconciler.core.problems import Failure, Location, Problem, failure
-from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.project import Project, load, load_settings
+from reconciler.engine.result import Level, Result
 from reconciler.engine.targets import Targets, targets_of
-from reconciler.report.document import Json, failure_document, outcome_document
+from reconciler.report.document import Json, failure_document, result_document
 from reconciler.report.targets import combined
 from reconciler.source.snapshot import Snapshot
 from reconciler.source.source import Source
@@ -38,7 +38,7 @@ def plan_document(
         if settings and (targets := targets_of(settings.settings, before)) != Targets([None], [], []):
             _check(asked, settings.settings)
             return combined(_documents(asked, settings, targets, compared))
-    return outcome_document(asked.plan(load(snapshot, target), compared))
+    return result_document(asked.plan(load(snapshot, target), compared))
 
 
 def _check(asked: Planner, settings: Settings) -> None:
@@ -51,7 +51,7 @@ def _check(asked: Planner, settings: Settings) -> None:
 
 
 def _documents(asked: Planner, bare: Project, targets: Targets, base: Snapshot | None) -> list[Json]:
-    results: dict[str | None, Outcome | Failure] = {}
+    results: dict[str | None, Result | Failure] = {}
     for target in targets.present:
         against = Snapshot({}) if base and target in targets.added else base
         try:
@@ -59,15 +59,13 @@ def _documents(asked: Planner, bare: Project, targets: Targets, base: Snapshot |
         except Failure as error:
             results[target] = error
     for target in targets.removed:
-        results[target] = Outcome(
-            replace(bare, target=target), Level.OFFLINE, warnings=[_left_behind(target)]
-        )
+        results[target] = Result(replace(bare, target=target), Level.OFFLINE, warnings=[_left_behind(target)])
     # One target's Secret may be copied into an object of another.
-    secrets = [secret for each in results.values() if isinstance(each, Outcome) for secret in each.secrets]
+    secrets = [secret for each in results.values() if isinstance(each, Result) for secret in each.secrets]
     return [
         (
-            outcome_document(replace(result, secrets=secrets))
-            if isinstance(result, Outcome)
+            result_document(replace(result, secrets=secrets))
+            if isinstance(result, Result)
             else failure_document(result.problems, replace(bare, target=target))
         )
         | {"added": target in targets.added, "removed": target in targets.removed}

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from reconciler.core import wellknown
+
 Manifest = dict[str, Any]
 Path = tuple[str | int, ...]
 
@@ -74,6 +76,31 @@ def labels_of(manifest: Manifest) -> Mapping[str, str]:
 
 def annotations_of(manifest: Manifest) -> Mapping[str, str]:
     return manifest["metadata"].get("annotations") or {}
+
+
+def is_marked(manifest: Manifest, annotation: str, value: str) -> bool:
+    return (annotations_of(manifest).get(annotation) or "").casefold() == value
+
+
+def is_kept(manifest: Manifest) -> bool:
+    """Our own annotation overrules those of other tools."""
+    annotations = annotations_of(manifest)
+    if not annotations or annotations.get(wellknown.PRUNE):
+        return is_marked(manifest, wellknown.PRUNE, "false")
+    return any(
+        word in (annotations.get(key) or "").casefold().replace(",", " ").split()
+        for key, word in wellknown.KEPT_BY_OTHERS.items()
+    )
+
+
+def is_our_apply(entry: Manifest) -> bool:
+    """Of an entry of managedFields."""
+    return entry.get("manager") == wellknown.FIELD_MANAGER and entry.get("operation") == "Apply"
+
+
+def our_fields(live: Manifest) -> dict[str, Any]:
+    entries = live["metadata"].get("managedFields") or ()
+    return next((entry.get("fieldsV1") or {} for entry in entries if is_our_apply(entry)), {})
 
 
 def is_secret(manifest: Manifest) -> bool:

@@ -1,4 +1,4 @@
-"""The Secrets that this process has met, for text that belongs to no outcome: log lines and failures."""
+"""The Secrets that this process has met, for text that belongs to no result: log lines and failures."""
 
 from collections.abc import Iterable
 

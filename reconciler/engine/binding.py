@@ -6,9 +6,9 @@ from typing import Any
 from reconciler.core.objects import NAMESPACE, SECRET, ObjectRef, digest, is_secret
 from reconciler.core.problems import failure
 from reconciler.core.state import Identity
-from reconciler.engine.desire import desire_offline
-from reconciler.engine.outcome import Outcome
 from reconciler.engine.project import Project
+from reconciler.engine.resolve import resolve_offline
+from reconciler.engine.result import Result
 from reconciler.engine.saved import Cluster, Origin, SavedPlan, Step
 from reconciler.engine.survey import Survey
 from reconciler.kinds import PACKAGE_OF
@@ -35,7 +35,7 @@ def origin_of(project: Project, *, meets_secrets: bool) -> Origin:
 
 def _content(project: Project) -> str | None:
     """Not a hash of the files, which may hold the Secrets of another target."""
-    manifests = [each.manifest for _, each in sorted(desire_offline(project).objects.items())]
+    manifests = [each.manifest for _, each in sorted(resolve_offline(project).objects.items())]
     if any(map(is_secret, manifests)):
         return None
     specs = [spec.document.body for spec in project.specs if spec.kind in PACKAGE_OF]
@@ -43,7 +43,7 @@ def _content(project: Project) -> str | None:
     return digest([manifests, specs, settings])
 
 
-def steps_of(found: Survey, outcome: Outcome, mask: Mask) -> list[Step]:
+def steps_of(found: Survey, outcome: Result, mask: Mask) -> list[Step]:
     return [_step(found, each.ref, each.action, mask) for each in outcome.changes if each.action in WRITES]
 
 
@@ -101,7 +101,7 @@ def other_cluster(saved: Cluster, current: Cluster) -> Iterator[str]:
         yield f"the plan is for another cluster: the one that was at {saved.server}"
 
 
-def departures(saved: SavedPlan, found: Survey, fresh: Outcome, mask: Mask) -> Iterator[str]:
+def departures(saved: SavedPlan, found: Survey, fresh: Result, mask: Mask) -> Iterator[str]:
     """How a sync of `found`, whose plan is `fresh`, would differ from what was reviewed."""
     actions = {change.ref: change.action for change in fresh.changes}
     for step in saved.steps:
@@ -122,7 +122,7 @@ def departures(saved: SavedPlan, found: Survey, fresh: Outcome, mask: Mask) -> I
             yield _unreviewed(change)
 
 
-def additions(saved: SavedPlan, fresh: Outcome) -> Iterator[str]:
+def additions(saved: SavedPlan, fresh: Result) -> Iterator[str]:
     """For the later rounds of a sync, where the planned objects have changed by our own hand."""
     reviewed = {step.ref: step.action for step in saved.steps}
     for change in fresh.changes:

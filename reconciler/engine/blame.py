@@ -9,9 +9,9 @@ from reconciler.core.memo import Memo
 from reconciler.core.objects import Manifest, ObjectRef
 from reconciler.core.problems import Failure
 from reconciler.core.state import Revision
-from reconciler.engine.desire import desire_offline
-from reconciler.engine.outcome import Outcome
 from reconciler.engine.project import Project, load_leniently
+from reconciler.engine.resolve import resolve_offline
+from reconciler.engine.result import Result
 from reconciler.plan.change import Action, Change, describe_revision
 from reconciler.source.history import History
 from reconciler.source.snapshot import Snapshot, Unreadable
@@ -22,12 +22,12 @@ MOST_SECONDS = 10.0
 _UNKNOWN = object()
 
 
-def blamed(outcome: Outcome, base: Revision | None) -> Outcome:
+def blamed(result: Result, base: Revision | None) -> Result:
     """The planner says "in" the project's own revision; this names the commit since `base` instead."""
-    snapshot = outcome.project.snapshot
+    snapshot = result.project.snapshot
     if not (snapshot.revision and snapshot.history):
-        return outcome
-    blame = Blame(outcome.project, snapshot.revision, base, snapshot.history)
+        return result
+    blame = Blame(result.project, snapshot.revision, base, snapshot.history)
     newest = f"in {describe_revision(snapshot.revision)}"
 
     def reworded(change: Change) -> Change:
@@ -36,8 +36,8 @@ def blamed(outcome: Outcome, base: Revision | None) -> Outcome:
         phrase = blame(change.ref, change.spec, added=change.action is Action.CREATE)
         return replace(change, reason=change.reason.replace(newest, phrase, 1))
 
-    outcome.changes = [reworded(change) for change in outcome.changes]
-    return outcome
+    result.changes = [reworded(change) for change in result.changes]
+    return result
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class _Rendered:
 
 def _render(project: Project, *, whole: bool) -> _Rendered:
     try:
-        desire = desire_offline(project)
+        desire = resolve_offline(project)
     except Failure:
         return _Rendered()
     held = {part.owner for part in desire.resolution.holds}

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable
 
-from reconciler.apply.control import Control
-from reconciler.apply.sweeper import Sweeper
+from reconciler.cluster.client import Client
+from reconciler.cluster.discovery import Discovery, discover
+from reconciler.cluster.errors import ApiError
+from reconciler.cluster.reader import unknown
 from reconciler.core.facts import Unknown
 from reconciler.core.objects import CRD, NAMESPACE, Resource
 from reconciler.core.problems import Problem
 from reconciler.core.sweep import Sweep, Tally
-from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.project import Project
-from reconciler.kube.client import Client
-from reconciler.kube.discovery import Discovery, discover
-from reconciler.kube.errors import ApiError
-from reconciler.kube.reader import unknown
-from reconciler.kube.store import footprints
+from reconciler.engine.result import Level, Result
+from reconciler.execute.control import Control
+from reconciler.execute.sweeper import Sweeper
+from reconciler.inventory.store import footprints
 
 
 def sweeps_of(project: Project, *, scheduled_too: bool = False) -> list[Sweep]:
@@ -23,11 +23,11 @@ def sweeps_of(project: Project, *, scheduled_too: bool = False) -> list[Sweep]:
 
 
 def collect(
-    sweeps: Iterable[Sweep], client: Client, discovery: Discovery, control: Control, outcome: Outcome
+    sweeps: Iterable[Sweep], client: Client, discovery: Discovery, control: Control, result: Result
 ) -> None:
-    """Deletes only for an outcome that is APPLIED."""
+    """Deletes only for a result that is APPLIED."""
     for sweep in sweeps:
-        tally = Tally(sweep, dry_run=outcome.level is not Level.APPLIED)
+        tally = Tally(sweep, dry_run=result.level is not Level.APPLIED)
         if not tally.dry_run and isinstance(discovery.find(sweep.api_version, sweep.kind), Unknown):
             # Its CRD may have come with the sync that has just ended.
             discovery = discover(client.transport)
@@ -40,11 +40,11 @@ def collect(
             tally.errors[tally.problem(message, hint)] = None
         elif isinstance(resource, Resource):
             Sweeper(client, discovery, control, tally, spared).run(resource)
-        outcome.tallies.append(tally)
-        outcome.warnings += tally.warnings
-        outcome.errors += tally.errors
+        result.tallies.append(tally)
+        result.warnings += tally.warnings
+        result.errors += tally.errors
         if control.stopping():
-            outcome.errors.append(Problem("stopped before the end; the next run goes on from here"))
+            result.errors.append(Problem("stopped before the end; the next run goes on from here"))
             return
 
 

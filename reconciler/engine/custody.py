@@ -4,18 +4,17 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from reconciler.apply.control import Control
-from reconciler.core import marks
-from reconciler.core.objects import labels_of
+from reconciler.cluster.client import Client
+from reconciler.cluster.lease import Lease
+from reconciler.cluster.reader import Reader
+from reconciler.core import wellknown
+from reconciler.core.objects import labels_of, our_fields
 from reconciler.core.problems import Location, Problem
 from reconciler.core.state import Identity, Revision, State
 from reconciler.engine.project import Project
 from reconciler.engine.survey import Survey, survey
-from reconciler.kube.client import Client
-from reconciler.kube.lease import Lease
-from reconciler.kube.reader import Reader
-from reconciler.kube.store import Store, Stored
-from reconciler.plan.ownership import our_fields
+from reconciler.execute.control import Control
+from reconciler.inventory.store import Store, Stored
 from reconciler.spec.settings import SETTINGS_FILE
 
 _MOVED = "movedFrom"
@@ -34,7 +33,9 @@ def former_identity(project: Project) -> Identity | None:
 
 def _has_members(found: Survey) -> bool:
     live = (each for each in found.live.values() if isinstance(each, dict))
-    return any(labels_of(each).get(marks.PART_OF) == found.applysets[0] and our_fields(each) for each in live)
+    return any(
+        labels_of(each).get(wellknown.PART_OF) == found.applysets[0] and our_fields(each) for each in live
+    )
 
 
 class Custody:
@@ -65,7 +66,7 @@ class Custody:
                 f"the project's state is {harm}; it is rebuilt by adoption, and nothing is pruned this time"
             )
             # A pass lists only the kinds that it renders, so it cannot name every leftover itself.
-            hint = f"what git dropped meanwhile stays, with the label {marks.PART_OF}={self.applysets[0]}"
+            hint = f"what git dropped meanwhile stays, with the label {wellknown.PART_OF}={self.applysets[0]}"
             found.warnings.insert(0, Problem(message, hint=hint))
         if self._absent_former:
             message = f"movedFrom names {self._absent_former}, which has no state in this cluster"
@@ -94,8 +95,8 @@ class Custody:
         former, stored = self._former
         for ref in self.state.entries.keys() - found.candidates.keys():
             live = found.live.get(ref)
-            if isinstance(live, dict) and labels_of(live).get(marks.PART_OF) == former.applyset:
-                metadata = {"uid": live["metadata"]["uid"], "labels": {marks.PART_OF: self.applysets[0]}}
+            if isinstance(live, dict) and labels_of(live).get(wellknown.PART_OF) == former.applyset:
+                metadata = {"uid": live["metadata"]["uid"], "labels": {wellknown.PART_OF: self.applysets[0]}}
                 self._client.patch(found.resources[ref], live, {"metadata": metadata})
         Store(self._client, former).hand_over(self._project.identity)
         Store(self._client, former).delete(stored)

@@ -2,25 +2,25 @@
 
 from dataclasses import replace
 
-from reconciler.apply.control import Control
+from reconciler.cluster.client import Client
+from reconciler.cluster.reader import Reader
 from reconciler.core.intent import Removal
 from reconciler.core.objects import ObjectRef
 from reconciler.core.problems import Problem, failure
 from reconciler.core.text import count, some
 from reconciler.engine.custody import Custody, exclusively
-from reconciler.engine.outcome import Outcome
 from reconciler.engine.planning import plan
 from reconciler.engine.project import Project
+from reconciler.engine.result import Result
 from reconciler.engine.survey import Survey
 from reconciler.engine.syncing import sync
-from reconciler.kube.client import Client
-from reconciler.kube.reader import Reader
+from reconciler.execute.control import Control
 from reconciler.plan.change import Action
 from reconciler.plan.drain import FLEET
-from reconciler.plan.prune import Fate, Leftover, Pruning
+from reconciler.plan.prune import Leftover, PruneAction, Pruning
 
 
-def destroy(project: Project, client: Client, control: Control, *, orphan: bool, dry_run: bool) -> Outcome:
+def destroy(project: Project, client: Client, control: Control, *, orphan: bool, dry_run: bool) -> Result:
     """`project` holds settings alone. What is protected is released, since no state will remember it."""
     control, reader = replace(control, allow_mass_delete=True), Reader(client)
     custody = Custody(client, project)
@@ -42,14 +42,14 @@ def destroy(project: Project, client: Client, control: Control, *, orphan: bool,
     return outcome
 
 
-def _draining(found: Survey, outcome: Outcome) -> list[ObjectRef]:
+def _draining(found: Survey, outcome: Result) -> list[ObjectRef]:
     """A Fleet that gains a player after the survey is wound down where it was to be deleted."""
     updated = {change.ref for change in outcome.changes if change.action is Action.UPDATE}
     return [
         step.ref
         for step, fate in found.pruning.steps
-        if fate is Fate.DRAIN
-        or (fate is Fate.DELETE and step.ref.group_kind == FLEET and step.ref in updated)
+        if fate is PruneAction.DRAIN
+        or (fate is PruneAction.DELETE and step.ref.group_kind == FLEET and step.ref in updated)
     ]
 
 
@@ -66,20 +66,20 @@ def _survey(custody: Custody, reader: Reader, orphan: bool) -> Survey:
     found = custody.survey(reader)
     planned = found.pruning
 
-    def released(leftover: Leftover, why: str) -> tuple[Leftover, Fate]:
-        return replace(leftover, removal=Removal(why)), Fate.RELEASE
+    def released(leftover: Leftover, why: str) -> tuple[Leftover, PruneAction]:
+        return replace(leftover, removal=Removal(why)), PruneAction.RELEASE
 
     steps = [
         released(leftover, "the project is destroyed with --orphan")
         if orphan
         else (replace(leftover, removal=Removal("the project is destroyed")), fate)
         for leftover, fate in planned.steps
-        if fate is not Fate.FOREIGN
+        if fate is not PruneAction.FOREIGN
     ]
     steps += [released(leftover, "it is protected, or holds what is") for leftover in planned.spared]
     orphans = {leftover.ref: leftover for leftover in planned.maybe_in_use if orphan}
     steps += [released(leftover, "the project is destroyed with --orphan") for leftover in orphans.values()]
-    foreign = [leftover.ref for leftover, fate in planned.steps if fate is Fate.FOREIGN]
+    foreign = [leftover.ref for leftover, fate in planned.steps if fate is PruneAction.FOREIGN]
     # A sync can leave an unreadable Secret to the next one, but here the state that records it goes.
     unreadable = [
         replace(change, action=Action.FAILED) for change in planned.untouched if change.ref not in orphans

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from reconciler.apply.control import Control
 from reconciler.engine.survey import Survey
+from reconciler.execute.control import Control
 from reconciler.plan.change import Action
 
 

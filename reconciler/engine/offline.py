@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 from reconciler.core.intent import EVERY_PART, Part
 from reconciler.core.memo import Memo
-from reconciler.core.objects import ObjectRef
+from reconciler.core.objects import ObjectRef, is_kept
 from reconciler.core.problems import Failure, Problem, in_order
 from reconciler.core.state import Entry, State
 from reconciler.engine.blame import blamed
-from reconciler.engine.desire import Desire, desire_offline
-from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.project import Project, collecting, load, load_leniently
+from reconciler.engine.resolve import Desire, resolve_offline
+from reconciler.engine.result import Level, Result
 from reconciler.engine.targets import name_at
 from reconciler.plan.change import Action, Change, describe_revision
-from reconciler.plan.desired import Desired, is_kept
+from reconciler.plan.desired import Desired
 from reconciler.plan.diff import diff
 from reconciler.plan.drain import FLEET
 from reconciler.plan.fields import without
@@ -45,7 +45,7 @@ def validate(snapshot: Snapshot, target: str | None) -> Validation:
             # Built-in kinds count on their specs being whole; the manifests can still be checked.
             project.specs = []
         try:
-            warnings += desire_offline(project).resolution.warnings
+            warnings += resolve_offline(project).resolution.warnings
         except Failure as error:
             # A document that did not load would look missing to whatever depends on it.
             found += [p for p in error.problems if not found or "declared twice" in p.message]
@@ -60,23 +60,23 @@ def validate(snapshot: Snapshot, target: str | None) -> Validation:
 
 def compare(
     base: Snapshot, project: Project, *, prune: bool = True, allow_mass_delete: bool = False
-) -> Outcome:
+) -> Result:
     """The plan from `base` to `project`, for a cluster that is in step with `base`."""
-    outcome = Outcome(project, Level.OFFLINE)
-    earlier, old = _base(base, project, outcome)
+    result = Result(project, Level.OFFLINE)
+    earlier, old = _base(base, project, result)
     entries = {
         ref: Entry("", "", owner=each.part.owner, part=each.part.name) for ref, each in old.objects.items()
     }
-    new = desire_offline(project, _ANY_APPLYSET, State(entries, old.resolution.remember))
-    outcome.notes, outcome.warnings = new.resolution.notes, outcome.warnings + new.resolution.warnings
-    outcome.saw(each.manifest for side in (old, new) for each in side.objects.values())
+    new = resolve_offline(project, _ANY_APPLYSET, State(entries, old.resolution.remember))
+    result.notes, result.warnings = new.resolution.notes, result.warnings + new.resolution.warnings
+    result.saw(each.manifest for side in (old, new) for each in side.objects.values())
     revision = describe_revision(project.snapshot.revision)
     autoscaled = {scaled_by(each.manifest) for each in new.objects.values()}
     for ref in (ref for level in new.order.levels for ref in level):
         after = new.objects[ref]
         cause = new.causes.get(after.part)
         if ref not in old.objects:
-            outcome.add([after.change(Action.CREATE, cause or f"added in {revision}", after.contents())])
+            result.add([after.change(Action.CREATE, cause or f"added in {revision}", after.contents())])
             continue
         pointers = pointers_for(ref, project.settings.ignore) + ((REPLICAS,) if ref[1:] in autoscaled else ())
         changes = diff(
@@ -87,7 +87,7 @@ def compare(
                 for side in (old.objects[ref], after)
             )
         )
-        outcome.add(
+        result.add(
             [
                 after.change(
                     Action.UPDATE if changes else Action.UNCHANGED, cause or f"changed in {revision}", changes
@@ -95,31 +95,31 @@ def compare(
             ]
         )
     for ref in sorted(old.objects.keys() - new.objects.keys()) if prune else ():
-        outcome.add(_dropped(old.objects[ref], new, project, outcome))
-    outcome.add(_hanging_on_live_facts(earlier, old, project, new))
-    doomed = [change.ref for change in outcome.changes if change.action is Action.DELETE]
+        result.add(_dropped(old.objects[ref], new, project, result))
+    result.add(_hanging_on_live_facts(earlier, old, project, new))
+    doomed = [change.ref for change in result.changes if change.action is Action.DELETE]
     problem = refusal(doomed, project.settings.prune, source_is_empty=project.is_empty)
     if problem and not allow_mass_delete:
-        outcome.errors.append(problem)
-        outcome.refused = True
-    return blamed(outcome, base.revision)
+        result.errors.append(problem)
+        result.refused = True
+    return blamed(result, base.revision)
 
 
-def _base(base: Snapshot, project: Project, outcome: Outcome) -> tuple[Project, Desire]:
+def _base(base: Snapshot, project: Project, result: Result) -> tuple[Project, Desire]:
     try:
         earlier = load(base, name_at(base, project.settings, project.target))
-        return earlier, desire_offline(earlier, _ANY_APPLYSET)
+        return earlier, resolve_offline(earlier, _ANY_APPLYSET)
     except Failure as error:
         # The change that mends a broken base, or adds a target, must still get a preview.
         if base.files:
-            outcome.warnings.append(
+            result.warnings.append(
                 Problem(f"the base does not load, so everything shows as new: {error.problems[0]}")
             )
         earlier = load(Snapshot({}), None)
-        return earlier, desire_offline(earlier, _ANY_APPLYSET)
+        return earlier, resolve_offline(earlier, _ANY_APPLYSET)
 
 
-def _dropped(before: Desired, new: Desire, project: Project, outcome: Outcome) -> list[Change]:
+def _dropped(before: Desired, new: Desire, project: Project, result: Result) -> list[Change]:
     holds, why = new.resolution.holds, f"removed in {describe_revision(project.snapshot.revision)}"
     if hold := holds.get(before.part) or holds.get(Part(before.part.owner, EVERY_PART)):
         return [before.change(Action.UNDETERMINED, f"no longer wanted by git, but {hold.reason}")]
@@ -128,7 +128,7 @@ def _dropped(before: Desired, new: Desire, project: Project, outcome: Outcome) -
     if is_kept(before.manifest):
         return [before.change(Action.UPDATE, f"released, not deleted: {why}")]
     if project.settings.prune.protects(before.ref.kind):
-        outcome.warnings.append(protected(before.ref))
+        result.warnings.append(protected(before.ref))
         return []
     drained = "; drained first if it has allocated servers" * (before.ref.group_kind == FLEET)
     return [before.change(Action.DELETE, why + drained)]

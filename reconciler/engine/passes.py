@@ -2,28 +2,28 @@
 
 from dataclasses import replace
 
-from reconciler.apply.control import Control
+from reconciler.cluster.client import Client
+from reconciler.cluster.reader import Reader
 from reconciler.core.problems import Problem, failure
 from reconciler.engine import suspension
 from reconciler.engine.blame import blamed
 from reconciler.engine.collecting import collect, sweeps_of
 from reconciler.engine.custody import Custody, Vet, exclusively
-from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.planning import opening, plan
 from reconciler.engine.project import Project
+from reconciler.engine.result import Level, Result
 from reconciler.engine.status import Row, status
 from reconciler.engine.syncing import sync
-from reconciler.kube.client import Client
-from reconciler.kube.reader import Reader
+from reconciler.execute.control import Control
 from reconciler.plan.change import describe_revision
 from reconciler.source.source import Source
 
 
-def plan_pass(project: Project, client: Client, control: Control, *, deep: bool = False) -> Outcome:
+def plan_pass(project: Project, client: Client, control: Control, *, deep: bool = False) -> Result:
     found = Custody(client, project).survey(Reader(client), may_release=control.prune)
     outcome = blamed(plan(found, client, control, deep=deep), found.state.revision)
     # A policy that cannot be counted, for want of a right or of a CRD yet to come, does not fail a plan.
-    counted = Outcome(project, outcome.level)
+    counted = Result(project, outcome.level)
     collect(sweeps_of(project) if control.prune else (), client, found.discovery, control, counted)
     outcome.tallies = [tally for tally in counted.tallies if not tally.errors]
     outcome.warnings += counted.warnings + counted.errors
@@ -32,7 +32,7 @@ def plan_pass(project: Project, client: Client, control: Control, *, deep: bool 
 
 def sync_pass(
     project: Project, source: Source, client: Client, control: Control, vet: Vet | None = None
-) -> Outcome:
+) -> Result:
     """With `vet`, no GC policy runs, since no survey shows what one would delete."""
     if project.settings.suspend:
         raise suspension.refusal()
@@ -50,13 +50,13 @@ def sync_pass(
     return _with_traffic(blamed(outcome, found.state.revision), client)
 
 
-def gc_pass(project: Project, client: Client, control: Control, *, dry_run: bool) -> Outcome:
-    outcome = Outcome(project, Level.DRY_RUN if dry_run else Level.APPLIED)
+def gc_pass(project: Project, client: Client, control: Control, *, dry_run: bool) -> Result:
+    outcome = Result(project, Level.DRY_RUN if dry_run else Level.APPLIED)
     collect(sweeps_of(project, scheduled_too=True), client, Reader(client).discovery(), control, outcome)
     return _with_traffic(outcome, client)
 
 
-def status_pass(project: Project, client: Client) -> tuple[Outcome, list[Row]]:
+def status_pass(project: Project, client: Client) -> tuple[Result, list[Row]]:
     reader = Reader(client)
     found = Custody(client, project).survey(reader)
     return opening(found, Level.READ_ONLY), status(found, reader)
@@ -72,6 +72,6 @@ def _refuse_stale_checkout(project: Project, source: Source, custody: Custody) -
         )
 
 
-def _with_traffic(outcome: Outcome, client: Client) -> Outcome:
+def _with_traffic(outcome: Result, client: Client) -> Result:
     outcome.traffic = client.throttle.traffic
     return outcome

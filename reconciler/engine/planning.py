@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 
-from reconciler.apply.control import Control
-from reconciler.apply.rehearsal import Rehearsal
+from reconciler.cluster.client import Client
+from reconciler.cluster.parallel import side_by_side
 from reconciler.core.objects import CRD, NAMESPACE, SECRET, ObjectRef
 from reconciler.core.problems import Location, Problem
 from reconciler.core.text import some
 from reconciler.engine.drift import leave_drift
-from reconciler.engine.outcome import Level, Outcome
+from reconciler.engine.result import Level, Result
 from reconciler.engine.survey import Survey
-from reconciler.kube.client import Client
-from reconciler.kube.parallel import side_by_side
+from reconciler.execute.control import Control
+from reconciler.execute.dry_run import DryRun
 from reconciler.plan.candidate import Candidate
 from reconciler.plan.change import WRITES, Action, Change
 from reconciler.plan.order import stage_of
@@ -22,10 +22,10 @@ from reconciler.spec.settings import SETTINGS_FILE
 _LAST_CONFIGURATION_STAGE = 2
 
 
-def opening(found: Survey, level: Level) -> Outcome:
+def opening(found: Survey, level: Level) -> Result:
     """What is known of a pass before any object is applied or rehearsed."""
     resolution = found.desire.resolution
-    outcome = Outcome(found.project, level, notes=list(resolution.notes), errors=list(resolution.errors))
+    outcome = Result(found.project, level, notes=list(resolution.notes), errors=list(resolution.errors))
     outcome.warnings = [*found.warnings, *resolution.warnings, *found.pruning.warnings]
     outcome.drift_left = found.drift_left
     for change in found.drift_left:
@@ -37,7 +37,7 @@ def opening(found: Survey, level: Level) -> Outcome:
     return outcome
 
 
-def plan(found: Survey, client: Client, control: Control, *, deep: bool = False) -> Outcome:
+def plan(found: Survey, client: Client, control: Control, *, deep: bool = False) -> Result:
     found = leave_drift(found, control)
     outcome = opening(found, Level.DRY_RUN)
     changes = dict(found.decided)
@@ -47,7 +47,7 @@ def plan(found: Survey, client: Client, control: Control, *, deep: bool = False)
     ]
     # A sync makes the state's namespace before anything else.
     arriving.append(ObjectRef(*NAMESPACE, "", found.project.settings.state_namespace))
-    rehearsal = Rehearsal(client, found.project.settings.prune, arriving)
+    rehearsal = DryRun(client, found.project.settings.prune, arriving)
     control.progress.begin("comparing", len(due))
     client.throttle.backlog = len(due)
     newer: dict[ObjectRef, str] = {}
@@ -84,7 +84,7 @@ def plan(found: Survey, client: Client, control: Control, *, deep: bool = False)
     return outcome
 
 
-def excuse_yielding(found: Survey, outcome: Outcome) -> None:
+def excuse_yielding(found: Survey, outcome: Result) -> None:
     """Whoever can label an object must not be able to fail the run, and with it stop all pruning."""
     objects, yielding = found.desire.objects, found.desire.yielding
     excused = {
@@ -143,7 +143,7 @@ def doomed_by_git(found: Survey, replaced: Iterable[ObjectRef]) -> list[object]:
     return [*replaced, *deleted, *found.desire.resolution.releases]
 
 
-def guard(found: Survey, replaced: Iterable[ObjectRef], control: Control, outcome: Outcome) -> None:
+def guard(found: Survey, replaced: Iterable[ObjectRef], control: Control, outcome: Result) -> None:
     """Marks the outcome as refused where git deletes too much."""
     project = found.project
     settings = project.settings.prune

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from reconciler.core import limits, marks
+from reconciler.build.renderer import Exhausted, Renderer
+from reconciler.core import limits, wellknown
 from reconciler.core.memo import Memo
 from reconciler.core.names import is_dns_subdomain
 from reconciler.core.objects import ObjectRef, annotations_of, dig, group_of, labels_of
@@ -15,7 +16,6 @@ from reconciler.core.problems import Failure, Location, Problem, did_you_mean, f
 from reconciler.core.state import Identity
 from reconciler.kinds import PACKAGE_OF, kind_named
 from reconciler.kinds.base import Context, Kind, Spec
-from reconciler.render.renderer import Exhausted, Renderer
 from reconciler.source.snapshot import Snapshot
 from reconciler.spec.builtin_kinds import GROUP_OF, ROLLING
 from reconciler.spec.checks import check_document
@@ -117,7 +117,7 @@ def _renders_alike(first: Project, second: Project) -> bool:
 
 
 def is_spec(document: Document) -> bool:
-    return group_of(document.body["apiVersion"]) == marks.API_GROUP
+    return group_of(document.body["apiVersion"]) == wellknown.API_GROUP
 
 
 @contextmanager
@@ -152,10 +152,10 @@ def _inherit(spec: Spec[Any], document: Document) -> Any:
     annotations = {
         key: value
         for key, value in annotations_of(parent).items()
-        if (builtin or key in marks.USER_ANNOTATIONS) and (rolls or key != marks.RESTART_ON)
+        if (builtin or key in wellknown.USER_ANNOTATIONS) and (rolls or key != wellknown.RESTART_ON)
     }
     own = annotations_of(body)
-    lists = (marks.DEPENDS_ON, marks.RESTART_ON)
+    lists = (wellknown.DEPENDS_ON, wellknown.RESTART_ON)
     joined = {
         key: f"{annotations[key]}, {own[key]}" for key in lists if annotations.get(key) and own.get(key)
     }
@@ -274,7 +274,7 @@ def _checked(documents: list[Document]) -> tuple[list[Document], list[Problem]]:
 def _as_manifest(document: Document) -> Document:
     group = group_of(document.body["apiVersion"])
     if document.body["kind"] in PACKAGE_OF and ("." not in group or group.startswith("reconcil")):
-        raise Failure(document.problem(("apiVersion",), f"must be {marks.API_VERSION} for this kind"))
+        raise Failure(document.problem(("apiVersion",), f"must be {wellknown.API_VERSION} for this kind"))
     return document
 
 
@@ -287,8 +287,8 @@ def _as_spec(document: Document, default_namespace: str) -> Spec[Any]:
         for key in written
         if key not in known
     ]
-    if body["apiVersion"] != marks.API_VERSION:
-        problems.append(document.problem(("apiVersion",), f"must be {marks.API_VERSION}"))
+    if body["apiVersion"] != wellknown.API_VERSION:
+        problems.append(document.problem(("apiVersion",), f"must be {wellknown.API_VERSION}"))
     if not is_dns_subdomain(metadata["name"]):
         problems.append(
             document.problem(("metadata", "name"), "must be lower-case letters, digits, dashes and dots")

@@ -3,22 +3,22 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from reconciler.apply.control import Control
+from reconciler.cluster.client import NAMESPACES, Client
+from reconciler.cluster.errors import ApiError
+from reconciler.cluster.reader import Reader
 from reconciler.core.objects import Manifest, dig
 from reconciler.core.problems import Problem, raise_any
 from reconciler.engine import binding
 from reconciler.engine.blame import blamed
 from reconciler.engine.collecting import sweeps_of
 from reconciler.engine.custody import Custody
-from reconciler.engine.outcome import Outcome
 from reconciler.engine.passes import sync_pass
 from reconciler.engine.planning import plan
 from reconciler.engine.project import Project
+from reconciler.engine.result import Result
 from reconciler.engine.saved import PLAN_AGAIN, Cluster, SavedPlan
 from reconciler.engine.survey import Survey
-from reconciler.kube.client import NAMESPACES, Client
-from reconciler.kube.errors import ApiError
-from reconciler.kube.reader import Reader
+from reconciler.execute.control import Control
 from reconciler.source.source import Source
 
 Masking = Callable[[Iterable[Manifest]], binding.Mask]
@@ -27,7 +27,7 @@ Masking = Callable[[Iterable[Manifest]], binding.Mask]
 
 def plan_to_save(
     project: Project, client: Client, control: Control, masking: Masking, *, deep: bool
-) -> tuple[Outcome, SavedPlan | None]:
+) -> tuple[Result, SavedPlan | None]:
     """A plan with errors is not saved."""
     found = Custody(client, project).survey(Reader(client), may_release=control.prune)
     outcome = blamed(plan(found, client, control, deep=deep), found.state.revision)
@@ -51,7 +51,7 @@ def plan_to_save(
 
 def sync_saved(
     saved: SavedPlan, project: Project, source: Source, client: Client, control: Control, masking: Masking
-) -> Outcome:
+) -> Result:
     control = replace(control, prune=saved.prune, allow_mass_delete=saved.allow_mass_delete)
     # These come before the Lease, which would be a write to the wrong cluster.
     _refuse(binding.other_project(saved, project.identity))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from reconciler.cluster.reader import Reader
 from reconciler.core.health import READY, Health, Status, worst
 from reconciler.core.objects import Manifest, ObjectRef
 from reconciler.core.problems import did_you_mean, failure
@@ -14,7 +15,6 @@ from reconciler.health.assessor import Assessor
 from reconciler.health.rules import health_of
 from reconciler.kinds import health_rule
 from reconciler.kinds.base import Sight, Spec, View
-from reconciler.kube.reader import Reader
 from reconciler.plan.change import Action
 from reconciler.plan.rollback import rolled_back
 from reconciler.spec.references import Reference

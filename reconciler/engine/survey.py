@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
-from reconciler.core import marks
+from reconciler.cluster.discovery import Discovery
+from reconciler.cluster.reader import Found, Reader
+from reconciler.core import wellknown
 from reconciler.core.facts import Facts, Query, Unknown
 from reconciler.core.objects import (
     SECRET,
@@ -16,22 +18,20 @@ from reconciler.core.objects import (
     group_of,
     is_terminating,
     labels_of,
+    our_fields,
 )
 from reconciler.core.problems import Problem
 from reconciler.core.selectors import EVERYTHING
 from reconciler.core.state import State
 from reconciler.core.text import count, some
-from reconciler.engine.desire import Circumstances, Desire, defined_scopes, desire, queries
 from reconciler.engine.project import Project
-from reconciler.kube.discovery import Discovery
-from reconciler.kube.reader import Found, Reader
+from reconciler.engine.resolve import Circumstances, Desire, defined_scopes, desire, queries
 from reconciler.plan.candidate import Candidate
 from reconciler.plan.change import Action, Change, describe_revision
 from reconciler.plan.desired import Desired
 from reconciler.plan.drain import FLEET, recounted, servers_of
 from reconciler.plan.ignore import REPLICAS, pointers_for, scaled_by
 from reconciler.plan.order import defined_kinds
-from reconciler.plan.ownership import our_fields
 from reconciler.plan.prune import PruneRules, Pruning, plan_pruning
 from reconciler.plan.restart import make_stamp, read_stamp, restart_sources, stamp_path, version_of
 
@@ -123,7 +123,7 @@ def _yield_to_strangers(found: Survey) -> None:
         for ref, each in (wanted.objects.items() if wanted.yielding else ())
         if each.part in wanted.yielding
         and isinstance(live := found.live[ref], dict)
-        and labels_of(live).get(marks.PART_OF) not in found.applysets
+        and labels_of(live).get(wellknown.PART_OF) not in found.applysets
         and not ((entry := found.state.entries.get(ref)) and entry.uid == live["metadata"]["uid"])
     }
     if taken:
@@ -258,5 +258,5 @@ def _pair(found: Survey, autoscaled: set[tuple[str, str, str] | None]) -> None:
         found.candidates[ref] = candidate
         for source_ref in restart_sources(desired):
             if isinstance(unreadable := found.live[source_ref], Unknown):
-                message = f"{ref}: {marks.RESTART_ON} cannot see {source_ref}: {unreadable.why}"
+                message = f"{ref}: {wellknown.RESTART_ON} cannot see {source_ref}: {unreadable.why}"
                 found.warnings.append(Problem(message, desired.document.location))

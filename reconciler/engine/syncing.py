@@ -4,32 +4,31 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
-from reconciler.apply.control import Control
-from reconciler.apply.pruner import prune
-from reconciler.apply.rehearsal import NOT_REPLACED, Rehearsal
-from reconciler.apply.rollout import Rollout
-from reconciler.core import marks
-from reconciler.core.objects import ObjectRef
+from reconciler.cluster.errors import Halted
+from reconciler.cluster.parallel import side_by_side
+from reconciler.cluster.reader import Reader
+from reconciler.core import wellknown
+from reconciler.core.objects import ObjectRef, is_kept
 from reconciler.core.problems import Failure, Problem
 from reconciler.core.state import Entry, State
 from reconciler.core.text import count
 from reconciler.engine.custody import Custody
 from reconciler.engine.drift import leave_drift
-from reconciler.engine.outcome import Level, Outcome
 from reconciler.engine.planning import doomed_by_git, excuse_yielding, guard, opening
+from reconciler.engine.result import Level, Result
 from reconciler.engine.status import assessor_for
 from reconciler.engine.survey import Survey
-from reconciler.kube.errors import Halted
-from reconciler.kube.parallel import side_by_side
-from reconciler.kube.reader import Reader
+from reconciler.execute.control import Control
+from reconciler.execute.dry_run import NOT_REPLACED, DryRun
+from reconciler.execute.pruner import prune
+from reconciler.execute.rollout import Rollout
 from reconciler.plan.candidate import Candidate
 from reconciler.plan.change import Action, Change
-from reconciler.plan.desired import is_kept
 from reconciler.plan.prune import deletion_digest
 from reconciler.plan.restart import version_of
 
 
-def sync(found: Survey, custody: Custody, reader: Reader, control: Control) -> Outcome:
+def sync(found: Survey, custody: Custody, reader: Reader, control: Control) -> Result:
     """The project's Lease must be held."""
     if not found.desire.resolution.lets_go:
         return _sync(found, custody, reader, control)
@@ -55,7 +54,7 @@ def _sync(
     replaced: Collection[ObjectRef] = (),
     *,
     last: bool = True,
-) -> Outcome:
+) -> Result:
     """What an earlier round `replaced` is among the deletions that the guards judge."""
     found = leave_drift(found, control)
     outcome = opening(found, Level.APPLIED)
@@ -108,9 +107,9 @@ def _replacements(found: Survey, reader: Reader, changes: dict[ObjectRef, Change
     marked = (
         each
         for each in found.candidates.values()
-        if each.live and not each.is_settled and each.desired.is_marked(marks.REPLACE, "true")
+        if each.live and not each.is_settled and each.desired.is_marked(wellknown.REPLACE, "true")
     )
-    rehearsal = Rehearsal(reader.client, found.project.settings.prune)
+    rehearsal = DryRun(reader.client, found.project.settings.prune)
     previews = list(side_by_side(reader.client, rehearsal.preview, marked))
     changes |= {each.ref: each for each in previews if each.reason.startswith(NOT_REPLACED)}
     return {each.ref: each for each in previews if each.action is Action.REPLACE}
@@ -167,7 +166,7 @@ def _untouched(candidate: Candidate) -> Change:
 
 
 def _prune(
-    found: Survey, reader: Reader, control: Control, outcome: Outcome, entries: dict[ObjectRef, Entry]
+    found: Survey, reader: Reader, control: Control, outcome: Result, entries: dict[ObjectRef, Entry]
 ) -> None:
     steps = found.pruning.steps
     if steps and control.prune and not outcome.problems and not control.stopping():

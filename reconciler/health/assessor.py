@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
+from reconciler.cluster.discovery import Discovery
+from reconciler.cluster.reader import Reader
 from reconciler.core.facts import Fact, Query, Unknown
 from reconciler.core.health import Health, Look, Rule
 from reconciler.core.objects import CRD, Manifest, ObjectRef, labels_of
 from reconciler.health.builtin import RULES
 from reconciler.health.custom import by_answers, rule_for
 from reconciler.health.rules import health_of
-from reconciler.kube.discovery import Discovery
-from reconciler.kube.reader import Reader
 from reconciler.spec import cel
 from reconciler.spec.builtin_kinds import IS_NAMESPACED
 from reconciler.spec.settings import HealthRule

@@ -9,8 +9,8 @@ from reconciler.core.objects import SECRET, Manifest, ObjectRef, group_of
 from reconciler.core.state import Identity
 from reconciler.core.sweep import Sweep
 from reconciler.engine.collecting import sweeps_of
-from reconciler.engine.desire import desire_offline, queries
 from reconciler.engine.project import Project
+from reconciler.engine.resolve import queries, resolve_offline
 from reconciler.spec.builtin_kinds import IS_NAMESPACED, plural_of
 
 _RBAC = "rbac.authorization.k8s.io"
@@ -58,7 +58,7 @@ def syncing_rules(identity: Identity, confined: Sequence[str]) -> dict[str, list
 
 def previewer(project: Project, confined: Sequence[str]) -> list[Manifest]:
     """RBAC cannot say "all but Secrets", so this names Kubernetes' own kinds and the project's."""
-    identity, wanted = project.identity, desire_offline(project).objects
+    identity, wanted = project.identity, resolve_offline(project).objects
     plurals = {group_kind: plural_of(group_kind[1]) for group_kind in IS_NAMESPACED}
     looked_at: tuple[Query | Sweep, ...] = (*queries(project), *sweeps_of(project))
     for group_kind in (

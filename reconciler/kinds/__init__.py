@@ -1,4 +1,4 @@
-"""The built-in kinds. Each is one package here, and one template per kind of spec in render/templates."""
+"""The built-in kinds. Each is one package here, and one template per kind of spec in build/templates."""
 
 from functools import cache
 from importlib import import_module

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.objects import (
     JOB,
     SECRET,
@@ -16,15 +16,17 @@ from reconciler.core.objects import (
     annotations_of,
     dig,
     digest,
+    is_kept,
     is_terminating,
     labels_of,
+    our_fields,
     with_value,
 )
 from reconciler.core.state import Entry
 from reconciler.core.text import some
 from reconciler.plan import residue, secret_values
 from reconciler.plan.change import Action, Change
-from reconciler.plan.desired import Desired, is_kept, without_secret_values
+from reconciler.plan.desired import Desired, without_secret_values
 from reconciler.plan.diff import FieldChange, approximate_diff, diff
 from reconciler.plan.extensions import with_additions
 from reconciler.plan.fields import (
@@ -39,7 +41,7 @@ from reconciler.plan.fields import (
 )
 from reconciler.plan.ignore import Pointer, ignored_paths, yield_to_live
 from reconciler.plan.normalize import without_nulls
-from reconciler.plan.ownership import Ownership, our_fields
+from reconciler.plan.ownership import Ownership
 from reconciler.plan.restart import changed_sources, stamp_path
 
 _NOT_ROLLING = (("Deployment", "strategy", "Recreate"), ("StatefulSet", "updateStrategy", "OnDelete"))
@@ -176,23 +178,23 @@ class Candidate:
         """Why the live object must not be written at all."""
         if self.live is None:
             return None
-        if labels_of(self.live).get(marks.PART_OF, applysets[0]) not in applysets:
-            hint = (
-                f'drop it from that project under {marks.PRUNE}: "false"; or, after a rename, set movedFrom'
+        if labels_of(self.live).get(wellknown.PART_OF, applysets[0]) not in applysets:
+            hint = f'drop it from that project under {wellknown.PRUNE}: "false"; or, after a rename, set movedFrom'
+            return self.failed(
+                f"belongs to another project ({labels_of(self.live)[wellknown.PART_OF]})", hint
             )
-            return self.failed(f"belongs to another project ({labels_of(self.live)[marks.PART_OF]})", hint)
-        if marks.STATE_OF in labels_of(self.live):
+        if wellknown.STATE_OF in labels_of(self.live):
             return self.failed("is a project's own state", "give it another name")
         if is_terminating(self.live) and not self.has_run():
             waits = ", ".join(self.live["metadata"].get("finalizers") or ["its contents"])
             return self.failed(f"is being deleted (it waits for {waits})", "sync again once it is gone")
         adopting = self.ref.group_kind == SECRET and not (self.entry and self.entry.uid)
-        if adopting and not self.desired.is_marked(marks.REPLACE, "true"):
+        if adopting and not self.desired.is_marked(wellknown.REPLACE, "true"):
             lost = secret_values.lost_by_adoption(self.body(self.live), self.ownership(self.live))
             if lost:
                 hint = (
                     f"commit the live values, or keep them with an `ignore` rule for /data/{lost[0]}; "
-                    f'to overwrite them, annotate it {marks.REPLACE}: "true"'
+                    f'to overwrite them, annotate it {wellknown.REPLACE}: "true"'
                 )
                 return self.failed(f"not adopted: that would lose the generated value of {some(lost)}", hint)
         return None
@@ -324,6 +326,6 @@ class Candidate:
             return True
         body = self.body(self.live)
         return dig(body, "data", default={}).items() <= dig(self.live, "data", default={}).items() and all(
-            value == annotations_of(self.live).get(key) or key == marks.VALUES_STAMP
+            value == annotations_of(self.live).get(key) or key == wellknown.VALUES_STAMP
             for key, value in annotations_of(body).items()
         )

@@ -6,9 +6,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.intent import Part
-from reconciler.core.objects import JOB, Manifest, ObjectRef, annotations_of, clone, dig, digest, is_secret
+from reconciler.core.objects import (
+    JOB,
+    Manifest,
+    ObjectRef,
+    annotations_of,
+    clone,
+    dig,
+    digest,
+    is_marked,
+    is_secret,
+)
 from reconciler.plan.change import Action, Change
 from reconciler.plan.diff import LAST_APPLIED, SERVER_METADATA, FieldChange, diff
 from reconciler.plan.normalize import normalized, without_nulls
@@ -48,21 +58,6 @@ class Desired:
         return is_marked(self.manifest, annotation, value)
 
 
-def is_marked(manifest: Manifest, annotation: str, value: str) -> bool:
-    return (annotations_of(manifest).get(annotation) or "").casefold() == value
-
-
-def is_kept(manifest: Manifest) -> bool:
-    """Our own annotation overrules those of other tools."""
-    annotations = annotations_of(manifest)
-    if not annotations or annotations.get(marks.PRUNE):
-        return is_marked(manifest, marks.PRUNE, "false")
-    return any(
-        word in (annotations.get(key) or "").casefold().replace(",", " ").split()
-        for key, word in marks.KEPT_BY_OTHERS.items()
-    )
-
-
 def in_namespace(manifest: Manifest, namespace: str) -> Manifest:
     metadata = manifest["metadata"]
     if metadata.get("namespace") == (namespace or None):
@@ -85,7 +80,7 @@ def sendable(written: Manifest, applyset: str) -> Manifest:
     """With our label, and without what would fight the server or a controller on every pass."""
     manifest = {key: value for key, value in written.items() if key != "status"}
     metadata = {key: value for key, value in manifest["metadata"].items() if key not in SERVER_METADATA}
-    metadata["labels"] = (metadata.get("labels") or {}) | {marks.PART_OF: applyset}
+    metadata["labels"] = (metadata.get("labels") or {}) | {wellknown.PART_OF: applyset}
     if LAST_APPLIED in annotations_of(manifest):
         metadata["annotations"] = {k: v for k, v in metadata["annotations"].items() if k != LAST_APPLIED}
     manifest["metadata"] = metadata

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.objects import Manifest, Path
 from reconciler.core.quantities import amount
 from reconciler.plan.fields import Fields, position
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_BOOKKEEPING = frozenset((LAST_APPLIED, marks.VALUES_STAMP))
+_BOOKKEEPING = frozenset((LAST_APPLIED, wellknown.VALUES_STAMP))
 SERVER_METADATA = frozenset(
     ("creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid")
 ) | {"deletionTimestamp", "deletionGracePeriodSeconds"}

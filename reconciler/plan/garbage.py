@@ -6,14 +6,21 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.completion import WORKFLOW, Ending, awaits_archiving, ending_of
 from reconciler.core.facts import Unknown
-from reconciler.core.objects import Manifest, ObjectRef, dig, is_terminating, labels_of, parse_time
+from reconciler.core.objects import (
+    Manifest,
+    ObjectRef,
+    dig,
+    is_kept,
+    is_terminating,
+    labels_of,
+    our_fields,
+    parse_time,
+)
 from reconciler.core.selectors import EVERYTHING, Requirement, Selector
 from reconciler.core.sweep import Method, Sweep
-from reconciler.plan.desired import is_kept
-from reconciler.plan.ownership import our_fields
 
 _WORKFLOW = "workflows.argoproj.io/workflow"
 _RECORDED = "workflows.argoproj.io/completed"
@@ -149,7 +156,9 @@ def _recency(item: Manifest, since: float) -> tuple[float, float, str]:
 def _is_untouchable(item: Manifest) -> bool:
     """Our field manager marks an inventory's object even after someone has taken its label off."""
     labels = labels_of(item)
-    return marks.PART_OF in labels or marks.STATE_OF in labels or is_kept(item) or bool(our_fields(item))
+    return (
+        wellknown.PART_OF in labels or wellknown.STATE_OF in labels or is_kept(item) or bool(our_fields(item))
+    )
 
 
 def _workflow_behind(item: Manifest, workflows: Workflows) -> Workflow | Unknown | None:

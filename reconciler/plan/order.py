@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.objects import CRD, NAMESPACE, ObjectRef, annotations_of
 from reconciler.core.problems import Failure, Problem, did_you_mean, raise_any
 from reconciler.plan.desired import Desired
@@ -19,7 +19,7 @@ _CONFIGURATION = frozenset(
 # A binding needs its role unless we may `bind`, and a token Secret needs its ServiceAccount.
 _AFTER_CONFIGURATION = frozenset(("ClusterRoleBinding", "RoleBinding", "Secret", "Service"))
 _INTERCEPTORS = ("admissionregistration.k8s.io", "apiregistration.k8s.io")
-_DEPENDS_ON = ("metadata", "annotations", marks.DEPENDS_ON)
+_DEPENDS_ON = ("metadata", "annotations", wellknown.DEPENDS_ON)
 _MOST_TO_SUGGEST_FROM = 2000
 
 
@@ -77,7 +77,7 @@ def order(objects: Mapping[ObjectRef, Desired], specs: Iterable[str]) -> Order:
 def _stated_needs(
     objects: Mapping[ObjectRef, Desired], specs: Iterable[str]
 ) -> dict[ObjectRef, list[ObjectRef]]:
-    stating = [each for each in objects.values() if annotations_of(each.manifest).get(marks.DEPENDS_ON)]
+    stating = [each for each in objects.values() if annotations_of(each.manifest).get(wellknown.DEPENDS_ON)]
     if not stating:
         return {}
     meanings: dict[str, list[ObjectRef]] = {spec.casefold(): [] for spec in specs}
@@ -89,7 +89,7 @@ def _stated_needs(
     needs: dict[ObjectRef, list[ObjectRef]] = {}
     problems: list[Problem] = []
     for each in stating:
-        for reference in parse_references(annotations_of(each.manifest)[marks.DEPENDS_ON]):
+        for reference in parse_references(annotations_of(each.manifest)[wellknown.DEPENDS_ON]):
             key = next((key for key in reference.keys(each.ref.namespace) if key in meanings), None)
             if key is None:
                 known = map(str, list(objects)[:_MOST_TO_SUGGEST_FROM] if len(problems) < 10 else ())

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
-from reconciler.core import marks
-from reconciler.core.objects import Manifest, Path, is_secret
+from reconciler.core import wellknown
+from reconciler.core.objects import Manifest, Path, is_our_apply, is_secret, our_fields
 from reconciler.plan.fields import FieldPath, Fields, locate, paths_in, starts_with, tree_of, with_parents
 
 _BY_HAND = ("kubectl", "k9s")
@@ -12,20 +12,12 @@ _BY_HAND = ("kubectl", "k9s")
 _OTHER_APPLIERS = ("argocd", "before-first-apply", "helm", "kapp", "kluctl", "kustomize-controller")
 _ALLOWED_BY_HAND: tuple[Path, ...] = (
     ("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"),
-    *(("metadata", "annotations", key) for key in (marks.PRUNE, *marks.KEPT_BY_OTHERS)),
+    *(("metadata", "annotations", key) for key in (wellknown.PRUNE, *wellknown.KEPT_BY_OTHERS)),
 )
 
 
 def _entries(live: Manifest) -> list[Manifest]:
     return list(live["metadata"].get("managedFields") or ())
-
-
-def _is_ours(entry: Manifest) -> bool:
-    return entry.get("manager") == marks.FIELD_MANAGER and entry.get("operation") == "Apply"
-
-
-def our_fields(live: Manifest) -> Fields:
-    return next((entry.get("fieldsV1") or {} for entry in _entries(live) if _is_ours(entry)), {})
 
 
 def _paths(entries: Iterable[Manifest]) -> set[FieldPath]:
@@ -49,7 +41,7 @@ class Ownership:
             theirs = (e for e in _entries(live) if e.get("manager", "").startswith(_OTHER_APPLIERS))
             keys = (path[1][2:] for path in _paths(theirs) if path[0] == "f:data" and path[1:])
             self._allowed += tuple(("data", key) for key in keys)
-        self._others = [e for e in _entries(live) if not _is_ours(e) and e.get("subresource") != "status"]
+        self._others = [e for e in _entries(live) if not is_our_apply(e) and e.get("subresource") != "status"]
         # `kubectl scale` stands where git states no replicas, so a subresource is never taken over.
         self._by_hand = [
             e for e in self._others if e.get("manager", "").startswith(names) and "subresource" not in e
@@ -109,13 +101,15 @@ class Ownership:
 
         With an `api_version`, every entry names that one.
         """
-        ours = {"manager": marks.FIELD_MANAGER, "operation": "Apply"}
+        ours = {"manager": wellknown.FIELD_MANAGER, "operation": "Apply"}
         template = {"apiVersion": self.live["apiVersion"], "fieldsType": "FieldsV1"}
-        owners = [(next(filter(_is_ours, _entries(self.live)), template) | ours, self.ours | self.takeable)]
+        owners = [
+            (next(filter(is_our_apply, _entries(self.live)), template) | ours, self.ours | self.takeable)
+        ]
         owners += [
             (entry, _paths([entry]) - (self.takeable if entry in self._by_hand else self._doomed))
             for entry in _entries(self.live)
-            if not _is_ours(entry)
+            if not is_our_apply(entry)
         ]
         merged: dict[tuple[object, ...], Manifest] = {}
         for entry, paths in owners:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.facts import Unknown
 from reconciler.core.intent import EVERY_PART, Hold, Part, Removal
 from reconciler.core.objects import (
@@ -15,21 +15,21 @@ from reconciler.core.objects import (
     ObjectRef,
     Resource,
     digest,
+    is_kept,
     is_terminating,
     labels_of,
+    our_fields,
 )
 from reconciler.core.problems import Location, Problem
 from reconciler.core.state import Entry
 from reconciler.core.text import count, some
 from reconciler.plan.change import Action, Change
-from reconciler.plan.desired import is_kept
 from reconciler.plan.diff import FieldChange
 from reconciler.plan.drain import in_use, is_wound_down
-from reconciler.plan.ownership import our_fields
 from reconciler.spec.settings import Prune
 
 
-class Fate(Enum):
+class PruneAction(Enum):
     DELETE = auto()
     RELEASE = auto()
     """Take our label off and forget it, so that another project can adopt it."""
@@ -41,22 +41,22 @@ class Fate(Enum):
     TERMINATING = auto()
 
 
-def fate_of(entry: Entry, live: Manifest | None, applysets: Sequence[str]) -> Fate:
+def fate_of(entry: Entry, live: Manifest | None, applysets: Sequence[str]) -> PruneAction:
     if live is None:
-        return Fate.FORGET
-    member_of = labels_of(live).get(marks.PART_OF)
+        return PruneAction.FORGET
+    member_of = labels_of(live).get(wellknown.PART_OF)
     if entry.uid:
         if entry.uid != live["metadata"]["uid"]:
-            return Fate.FORGET
+            return PruneAction.FORGET
     elif member_of not in applysets or not our_fields(live):
-        return Fate.FORGET
+        return PruneAction.FORGET
     if member_of is not None and member_of not in applysets:
-        return Fate.FOREIGN
+        return PruneAction.FOREIGN
     if is_terminating(live):
-        return Fate.TERMINATING
+        return PruneAction.TERMINATING
     if entry.keep or is_kept(live):
-        return Fate.RELEASE
-    return Fate.DRAIN if in_use(live) else Fate.DELETE
+        return PruneAction.RELEASE
+    return PruneAction.DRAIN if in_use(live) else PruneAction.DELETE
 
 
 @dataclass(frozen=True)
@@ -69,21 +69,21 @@ class Leftover:
     live: Manifest
     removal: Removal
 
-    def change(self, fate: Fate) -> Change:
-        if fate is Fate.DELETE:
+    def change(self, fate: PruneAction) -> Change:
+        if fate is PruneAction.DELETE:
             return recorded_change(Action.DELETE, self.ref, self.entry, self.removal.reason)
-        if fate is Fate.DRAIN and is_wound_down(self.live):
+        if fate is PruneAction.DRAIN and is_wound_down(self.live):
             return recorded_change(Action.UNCHANGED, self.ref, self.entry)
-        if fate is Fate.DRAIN:
+        if fate is PruneAction.DRAIN:
             players = count(in_use(self.live), "allocated server")
             reason = (
                 f"draining: scaled to zero, and deleted after the end of {players}; {self.removal.reason}"
             )
             replicas = FieldChange("spec.replicas", self.live["spec"]["replicas"], 0)
             return recorded_change(Action.UPDATE, self.ref, self.entry, reason, replicas)
-        if fate is Fate.RELEASE:
+        if fate is PruneAction.RELEASE:
             label = FieldChange(
-                f'metadata.labels["{marks.PART_OF}"]', labels_of(self.live).get(marks.PART_OF), None
+                f'metadata.labels["{wellknown.PART_OF}"]', labels_of(self.live).get(wellknown.PART_OF), None
             )
             return recorded_change(
                 Action.UPDATE, self.ref, self.entry, f"released, not deleted: {self.removal.reason}", label
@@ -101,7 +101,7 @@ def recorded_change(
 
 @dataclass
 class Pruning:
-    steps: list[tuple[Leftover, Fate]] = field(default_factory=list)
+    steps: list[tuple[Leftover, PruneAction]] = field(default_factory=list)
     forgotten: list[ObjectRef] = field(default_factory=list)
     untouched: list[Change] = field(default_factory=list)
     """Held objects, and those that could not be read."""
@@ -112,11 +112,11 @@ class Pruning:
     """Those of `untouched` that are held only from deletion."""
 
     def deletions(self) -> list[Leftover]:
-        return [leftover for leftover, fate in self.steps if fate is Fate.DELETE]
+        return [leftover for leftover, fate in self.steps if fate is PruneAction.DELETE]
 
     def doomed(self) -> list[Leftover]:
         """What is deleted now, or starts on its way there."""
-        return [leftover for leftover, fate in self.steps if fate in (Fate.DELETE, Fate.DRAIN)]
+        return [leftover for leftover, fate in self.steps if fate in (PruneAction.DELETE, PruneAction.DRAIN)]
 
 
 @dataclass(frozen=True)
@@ -156,26 +156,26 @@ def plan_pruning(
             action = Action.UNDETERMINED if found.forbidden and ref.group_kind == SECRET else Action.FAILED
             pruning.untouched.append(recorded_change(action, ref, entry, f"cannot be pruned: {found.why}"))
         elif (
-            (fate := fate_of(entry, found, rules.applysets)) is Fate.FORGET
+            (fate := fate_of(entry, found, rules.applysets)) is PruneAction.FORGET
             or found is None
             or found["metadata"]["uid"] in wanted_uids
         ):
             pruning.forgotten.append(ref)
-        elif fate is Fate.TERMINATING:
+        elif fate is PruneAction.TERMINATING:
             waits = some(found["metadata"].get("finalizers") or ["its contents"])
             pruning.warnings.append(Problem(f"{ref} is still terminating; it waits for {waits}"))
         else:
             removal = rules.removals.get(part) or Removal(_dropped_because(entry, rules.revision))
             leftover = Leftover(ref, entry, resources[ref], found, removal)
-            if fate in (Fate.DELETE, Fate.DRAIN) and rules.settings.protects(ref.kind):
+            if fate in (PruneAction.DELETE, PruneAction.DRAIN) and rules.settings.protects(ref.kind):
                 pruning.spared.append(leftover)
                 pruning.warnings.append(protected(ref))
-            elif fate is Fate.DELETE and (why := rules.maybe_in_use.get(ref)):
+            elif fate is PruneAction.DELETE and (why := rules.maybe_in_use.get(ref)):
                 pruning.maybe_in_use.append(leftover)
                 pruning.untouched.append(recorded_change(Action.UNDETERMINED, ref, entry, f"held: {why}"))
             else:
                 pruning.steps.append((leftover, fate))
-                if fate is Fate.DRAIN and is_wound_down(found):
+                if fate is PruneAction.DRAIN and is_wound_down(found):
                     players = count(in_use(found), "allocated server")
                     pruning.warnings.append(Problem(f"{ref} is draining; it is held for {players}"))
     _spare_containers(pruning, {*recorded, *desired}, rules.state_namespace)
@@ -183,7 +183,7 @@ def plan_pruning(
 
 
 def protected(ref: ObjectRef) -> Problem:
-    hint = f"delete it by hand, take {ref.kind} out of prune.protect, or annotate it {marks.PRUNE}=false"
+    hint = f"delete it by hand, take {ref.kind} out of prune.protect, or annotate it {wellknown.PRUNE}=false"
     return Problem(f"{ref} is no longer wanted but is protected, so it stays", hint=hint)
 
 
@@ -196,7 +196,7 @@ def _spare_containers(pruning: Pruning, known: set[ObjectRef], state_namespace: 
     doomed = pruning.deletions()
     containers = [each for each in doomed if each.ref.group_kind in (NAMESPACE, CRD)]
     staying = sorted(known - {each.ref for each in doomed} - set(pruning.forgotten)) if containers else []
-    released = {each.ref for each, fate in pruning.steps if fate is Fate.RELEASE}
+    released = {each.ref for each, fate in pruning.steps if fate is PruneAction.RELEASE}
     for container in containers:
         inside: list[object]
         if container.ref.group_kind == NAMESPACE:
@@ -207,9 +207,12 @@ def _spare_containers(pruning: Pruning, known: set[ObjectRef], state_namespace: 
             inside = [ref for ref in staying if ref.group_kind == (spec["group"], spec["names"]["kind"])]
         if released.intersection(inside):
             # Nothing will remember what is released, so a later pass would delete it with its container.
-            pruning.steps[pruning.steps.index((container, Fate.DELETE))] = container, Fate.RELEASE
+            pruning.steps[pruning.steps.index((container, PruneAction.DELETE))] = (
+                container,
+                PruneAction.RELEASE,
+            )
         elif inside:
-            pruning.steps.remove((container, Fate.DELETE))
+            pruning.steps.remove((container, PruneAction.DELETE))
             pruning.spared.append(container)
             pruning.warnings.append(
                 Problem(f"{container.ref} stays, since deleting it would delete {some(inside)}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.objects import SECRET, Manifest, ObjectRef, annotations_of, digest
 from reconciler.plan.desired import Desired
 from reconciler.spec.builtin_kinds import POD_TEMPLATE_PATHS, ROLLING
@@ -12,7 +12,7 @@ ABOUT_TO_CHANGE = "new"
 
 
 def restart_sources(desired: Desired) -> list[ObjectRef]:
-    written = annotations_of(desired.manifest).get(marks.RESTART_ON)
+    written = annotations_of(desired.manifest).get(wellknown.RESTART_ON)
     if not written or desired.ref.group_kind not in ROLLING:
         return []
     return [
@@ -27,7 +27,7 @@ def restart_sources(desired: Desired) -> list[ObjectRef]:
 
 
 def stamp_path(ref: ObjectRef) -> tuple[str, ...]:
-    return (*POD_TEMPLATE_PATHS[ref.group_kind], "metadata", "annotations", marks.RESTART_STAMP)
+    return (*POD_TEMPLATE_PATHS[ref.group_kind], "metadata", "annotations", wellknown.RESTART_STAMP)
 
 
 def version_of(ref: ObjectRef, source: Manifest | None) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.objects import (
     Manifest,
     ObjectRef,
@@ -11,23 +11,26 @@ from reconciler.core.objects import (
     dig,
     digest,
     labels_of,
+    our_fields,
     with_value,
 )
 from reconciler.plan.fields import starts_with
-from reconciler.plan.ownership import Ownership, our_fields
+from reconciler.plan.ownership import Ownership
 
 
 def _stamp(wanted: Manifest) -> str:
-    return digest([labels_of(wanted).get(marks.PART_OF), ObjectRef.of(wanted), wanted["data"]], 12)
+    return digest([labels_of(wanted).get(wellknown.PART_OF), ObjectRef.of(wanted), wanted["data"]], 12)
 
 
 def stamped(wanted: Manifest, recorded: Manifest | None) -> Manifest:
     """The stamp alone causes no write, since any write to a Secret rolls the pods that restart on it."""
     stamp = _stamp(wanted)
     if recorded and wanted["data"].items() <= dig(recorded, "data", default={}).items():
-        stamp = annotations_of(recorded).get(marks.VALUES_STAMP, "")
+        stamp = annotations_of(recorded).get(wellknown.VALUES_STAMP, "")
     return (
-        dict(with_value(wanted, ("metadata", "annotations", marks.VALUES_STAMP), stamp)) if stamp else wanted
+        dict(with_value(wanted, ("metadata", "annotations", wellknown.VALUES_STAMP), stamp))
+        if stamp
+        else wanted
     )
 
 
@@ -37,7 +40,7 @@ def changed_in_git(wanted: Manifest, live: Manifest, ignored: Collection[Path]) 
         for key, value in wanted["data"].items()
         if value != dig(live, "data", key) and not any(starts_with(("data", key), each) for each in ignored)
     ]
-    if stamp := annotations_of(live).get(marks.VALUES_STAMP):
+    if stamp := annotations_of(live).get(wellknown.VALUES_STAMP):
         return bool(differing) and stamp != _stamp(wanted)
     # Whoever edits a value becomes its owner.
     return any(f"f:{key}" in our_fields(live).get("f:data", ()) for key in differing)

@@ -1,4 +1,4 @@
-"""Outcomes as JSON, for a terminal and as Markdown. The one place that redacts.
+"""Results as JSON, for a terminal and as Markdown. The one place that redacts.
 
-`document` turns an outcome into redacted JSON, and every other form is made from that.
+`document` turns a result into redacted JSON, and every other form is made from that.
 """

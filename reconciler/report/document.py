@@ -12,11 +12,11 @@ from reconciler.plan.change import Action, Change
 from reconciler.report.redact import Redactor
 
 if TYPE_CHECKING:
+    from reconciler.cluster.throttle import Traffic
     from reconciler.engine.offline import Validation
-    from reconciler.engine.outcome import Outcome
     from reconciler.engine.project import Project
+    from reconciler.engine.result import Result
     from reconciler.engine.status import Row
-    from reconciler.kube.throttle import Traffic
 
 Json = dict[str, Any]
 VERSION = 1
@@ -77,28 +77,28 @@ def traffic_document(traffic: Traffic) -> Json:
     }
 
 
-def outcome_document(outcome: Outcome) -> Json:
-    redactor = Redactor(outcome.secrets)
-    changed = {change.spec for change in outcome.changes}
-    counts = Counter(change.action for change in outcome.changes) + Counter(
-        {Action.UNCHANGED: outcome.unchanged}
+def result_document(result: Result) -> Json:
+    redactor = Redactor(result.secrets)
+    changed = {change.spec for change in result.changes}
+    counts = Counter(change.action for change in result.changes) + Counter(
+        {Action.UNCHANGED: result.unchanged}
     )
     return {
-        **heading(outcome.project),
-        "level": outcome.level.value,
-        "refused": outcome.refused,
+        **heading(result.project),
+        "level": result.level.value,
+        "refused": result.refused,
         "summary": {action.value: counts[action] for action in Action},
-        "changes": [_change(change, redactor) for change in outcome.changes],
+        "changes": [_change(change, redactor) for change in result.changes],
         "notes": [
             {"spec": note.spec, "text": redactor.text(note.text)}
-            for note in outcome.notes
+            for note in result.notes
             if not note.standing or note.spec in changed
         ],
-        "driftLeft": [_change(change, redactor) for change in outcome.drift_left],
-        "releases": redactor.data(outcome.releases),
-        "gc": [_tally(tally) for tally in outcome.tallies],
-        "traffic": traffic_document(outcome.traffic),
-        **remarks(outcome.warnings, outcome.problems, redactor),
+        "driftLeft": [_change(change, redactor) for change in result.drift_left],
+        "releases": redactor.data(result.releases),
+        "gc": [_tally(tally) for tally in result.tallies],
+        "traffic": traffic_document(result.traffic),
+        **remarks(result.warnings, result.problems, redactor),
     }
 
 
@@ -133,7 +133,7 @@ def _change(change: Change, redactor: Redactor) -> Json:
     }
 
 
-def status_document(opening: Outcome, rows: Iterable[Row]) -> Json:
+def status_document(opening: Result, rows: Iterable[Row]) -> Json:
     redactor = Redactor(opening.secrets)
     return {
         **heading(opening.project),

@@ -11,7 +11,7 @@ from reconciler.core.text import count, some
 from reconciler.plan.change import WRITES, Action
 from reconciler.report import wording
 from reconciler.report.document import Json
-from reconciler.report.terminal import outcome_lines
+from reconciler.report.terminal import result_lines
 
 _NAMED = 8
 _LISTS = ("changes", "notes", "driftLeft", "gc")
@@ -94,7 +94,7 @@ def verdict(document: Json) -> str:
 def plan_lines(document: Json, *, verbose: bool) -> Iterator[str]:
     """For the terminal: a plan of one target or of several. Targets with the same plan share it."""
     if "targets" not in document:
-        yield from outcome_lines(document, verbose=verbose) if "level" in document else ()
+        yield from result_lines(document, verbose=verbose) if "level" in document else ()
         return
     alike: dict[str, list[Json]] = {}
     for each in document["targets"]:
@@ -102,7 +102,7 @@ def plan_lines(document: Json, *, verbose: bool) -> Iterator[str]:
     for group in alike.values():
         shared = group[0] | {"target": ", ".join(map(name_of, group))}
         if "level" in shared and not shared.get("removed"):
-            yield from outcome_lines(shared, verbose=verbose)
+            yield from result_lines(shared, verbose=verbose)
         else:
             yield style(f"Plan for {wording.title(shared)}: {verdict(shared)}.", bold=True)
         yield ""

@@ -28,7 +28,7 @@ class Verb(NamedTuple):
 SYNC, DESTROY, ORPHAN = Verb("sync", "Synced"), Verb("destroy", "Destroyed"), Verb("orphan", "Orphaned")
 
 
-def outcome_lines(document: Json, *, verbose: bool = False, verb: Verb = SYNC) -> Iterator[str]:
+def result_lines(document: Json, *, verbose: bool = False, verb: Verb = SYNC) -> Iterator[str]:
     is_plan = document["level"] != "applied"
     for change in document["changes"]:
         sign = wording.SIGNS[change["action"]]

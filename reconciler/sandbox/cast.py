@@ -2,9 +2,9 @@
 
 import time
 
+from reconciler.cluster.client import Client, path_of
+from reconciler.cluster.parallel import side_by_side
 from reconciler.core.objects import Manifest, Resource, format_time
-from reconciler.kube.client import Client, path_of
-from reconciler.kube.parallel import side_by_side
 
 _CRDS = Resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False)
 _DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")

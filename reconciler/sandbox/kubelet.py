@@ -8,12 +8,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from reconciler.cluster.client import Client
+from reconciler.cluster.credentials import Access
+from reconciler.cluster.errors import ApiError
+from reconciler.cluster.informer import Informer
 from reconciler.core.objects import Manifest, ObjectRef, Resource, dig, format_time
 from reconciler.core.problems import Failure
-from reconciler.kube.client import Client
-from reconciler.kube.credentials import Access
-from reconciler.kube.errors import ApiError
-from reconciler.kube.mirror import Mirror
 from reconciler.sandbox.layout import Layout
 from reconciler.sandbox.nodes import NODES, if_unchanged, is_new, make_ready
 from reconciler.sandbox.pods import next_status
@@ -34,8 +34,8 @@ class Kubelet:
         self._client = client
         self._workers = ThreadPoolExecutor(_WORKERS)
         self._node_names: set[str] = set()
-        self._nodes = Mirror(client, NODES, self._node_changed)
-        self._pods = Mirror(client, _PODS, self._pod_changed)
+        self._nodes = Informer(client, NODES, self._node_changed)
+        self._pods = Informer(client, _PODS, self._pod_changed)
 
     def start(self) -> None:
         self._nodes.start()

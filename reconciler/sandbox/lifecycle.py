@@ -10,10 +10,10 @@ from typing import Self
 
 from urllib3.exceptions import HTTPError
 
+from reconciler.cluster.client import Client
+from reconciler.cluster.credentials import Access, Credentials
 from reconciler.core.objects import Resource
 from reconciler.core.problems import failure
-from reconciler.kube.client import Client
-from reconciler.kube.credentials import Access, Credentials
 from reconciler.sandbox import commands
 from reconciler.sandbox.identities import LOOPBACK, USER, write_identities
 from reconciler.sandbox.layout import Layout

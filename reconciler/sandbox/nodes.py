@@ -3,8 +3,8 @@
 import time
 from collections.abc import Mapping, Sequence
 
+from reconciler.cluster.client import Client
 from reconciler.core.objects import Manifest, Resource, condition, dig, format_time
-from reconciler.kube.client import Client
 from reconciler.sandbox.binaries import KUBERNETES_VERSION
 
 NODES = Resource("v1", "Node", "nodes", namespaced=False)

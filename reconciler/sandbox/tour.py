@@ -13,9 +13,9 @@ from typing import TypeVar
 
 import urllib3
 
+from reconciler.cluster.client import Client
+from reconciler.cluster.credentials import Access
 from reconciler.core.problems import failure
-from reconciler.kube.client import Client
-from reconciler.kube.credentials import Access
 from reconciler.sandbox import cast
 from reconciler.sandbox.lifecycle import Sandbox
 from reconciler.source.repository import Repository

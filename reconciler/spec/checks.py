@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.names import is_dns_label
 from reconciler.core.objects import CONFIG_MAP, CRD, SECRET, Path, dig, group_of
 from reconciler.core.problems import Problem, did_you_mean
@@ -75,45 +75,45 @@ def _metadata_faults(body: dict[str, Any]) -> Iterator[_Fault]:
         yield ("metadata", "namespace"), "is not a valid name", "use lower-case letters, digits and dashes"
     yield from _text_map_faults(body, ("metadata", "labels"))
     yield from _text_map_faults(body, ("metadata", "annotations"))
-    if dig(metadata, "labels", marks.PART_OF):
-        yield ("metadata", "labels", marks.PART_OF), "is set by whoever syncs the object", "remove it"
-    for key in marks.USER_ANNOTATIONS:
+    if dig(metadata, "labels", wellknown.PART_OF):
+        yield ("metadata", "labels", wellknown.PART_OF), "is set by whoever syncs the object", "remove it"
+    for key in wellknown.USER_ANNOTATIONS:
         if dig(metadata, "labels", key) is not None:
             yield ("metadata", "labels", key), "has no effect as a label", "move it to metadata.annotations"
     annotations = metadata.get("annotations")
     for key, value in annotations.items() if isinstance(annotations, dict) else ():
-        if key.casefold().startswith(f"{marks.API_GROUP}/") and isinstance(value, str):
+        if key.casefold().startswith(f"{wellknown.API_GROUP}/") and isinstance(value, str):
             yield from _annotation_faults(key, value)
 
 
 def _annotation_faults(key: str, value: str) -> Iterator[_Fault]:
     path = ("metadata", "annotations", key)
-    if key in (marks.PRUNE, marks.REPLACE):
+    if key in (wellknown.PRUNE, wellknown.REPLACE):
         if value.casefold() not in ("true", "false"):
             yield path, 'must be "true" or "false"', ""
-    elif key in (marks.DEPENDS_ON, marks.RESTART_ON):
+    elif key in (wellknown.DEPENDS_ON, wellknown.RESTART_ON):
         try:
             references = parse_references(value)
         except ValueError as error:
             yield path, str(error), "separate several with commas"
         else:
             kinds = {reference.kind.casefold() for reference in references}
-            if key == marks.RESTART_ON and kinds - {"configmap", "secret"}:
+            if key == wellknown.RESTART_ON and kinds - {"configmap", "secret"}:
                 yield path, "can only name ConfigMaps and Secrets", ""
     else:
-        yield path, "unknown annotation", did_you_mean(key, marks.USER_ANNOTATIONS)
+        yield path, "unknown annotation", did_you_mean(key, wellknown.USER_ANNOTATIONS)
 
 
 def _content_faults(body: dict[str, Any]) -> Iterator[_Fault]:
     group, kind = group_kind = group_of(body["apiVersion"]), body["kind"]
     proper = _KINDS_BY_FOLDED.get((group, kind.casefold()), kind)
     if (
-        dig(body, "metadata", "annotations", marks.RESTART_ON)
-        and group != marks.API_GROUP
+        dig(body, "metadata", "annotations", wellknown.RESTART_ON)
+        and group != wellknown.API_GROUP
         and group_kind not in ROLLING
     ):
         yield (
-            ("metadata", "annotations", marks.RESTART_ON),
+            ("metadata", "annotations", wellknown.RESTART_ON),
             f"a {kind} has no pods to roll",
             "put it on the workload",
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.spec.model import Model
 from reconciler.spec.settings import Settings
 
@@ -39,7 +39,7 @@ def _of_kind(kind: str, model: type[Model]) -> dict[str, Any]:
         "$defs": spec.pop("$defs", {}),
         **_closed(
             {
-                "apiVersion": {"const": marks.API_VERSION},
+                "apiVersion": {"const": wellknown.API_VERSION},
                 "kind": {"const": kind},
                 "metadata": _closed(metadata | {"labels": _TEXT_MAP, "annotations": _TEXT_MAP}, ["name"]),
                 "spec": spec,
@@ -55,11 +55,14 @@ def _closed(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
 
 def _any_document(models: Mapping[str, type[Model]]) -> dict[str, Any]:
     def is_a(kind: str) -> dict[str, Any]:
-        identity = {"apiVersion": {"const": marks.API_VERSION}, "kind": {"const": kind}}
+        identity = {"apiVersion": {"const": wellknown.API_VERSION}, "kind": {"const": kind}}
         return {"properties": identity, "required": list(identity)}
 
     return {
         "title": "A document under specs/",
-        "properties": {"apiVersion": {"examples": [marks.API_VERSION]}, "kind": {"examples": sorted(models)}},
+        "properties": {
+            "apiVersion": {"examples": [wellknown.API_VERSION]},
+            "kind": {"examples": sorted(models)},
+        },
         "allOf": [{"if": is_a(kind), "then": {"$ref": f"{kind.lower()}.json"}} for kind in sorted(models)],
     }

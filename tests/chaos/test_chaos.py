@@ -11,7 +11,7 @@ from tests.support.cluster import Cluster
 
 WITHOUT_PRECONDITIONS = """
 from reconciler.cli import main
-from reconciler.kube.client import Client, _path_to
+from reconciler.cluster.client import Client, _path_to
 
 def delete_by_name(self, resource, target, **_):
     self.transport.request("DELETE", _path_to(resource, target))

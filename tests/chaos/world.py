@@ -1,6 +1,6 @@
 """A repository and a cluster that people keep changing, with an account of its own of what git wants."""
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.state import Identity
 from tests.support.manifests import config_map, deployment, manifest, spec, uid
 from tests.support.operators import play_cohdi
@@ -20,7 +20,9 @@ def key_of(obj):
 
 def is_ours(live):
     managers = {(each["manager"], each["operation"]) for each in live["metadata"].get("managedFields", ())}
-    return (marks.FIELD_MANAGER, "Apply") in managers and marks.STATE_OF not in live["metadata"]["labels"]
+    return (wellknown.FIELD_MANAGER, "Apply") in managers and wellknown.STATE_OF not in live["metadata"][
+        "labels"
+    ]
 
 
 class World:
@@ -96,7 +98,9 @@ class World:
         """By UID, all but the project's state."""
         found = [each for kind in _KINDS for each in self.cluster.list(kind, self.namespace)]
         found += self.fabric("ComposabilityRequest")
-        return {uid(each): each for each in found if marks.STATE_OF not in each["metadata"].get("labels", {})}
+        return {
+            uid(each): each for each in found if wellknown.STATE_OF not in each["metadata"].get("labels", {})
+        }
 
     def fabric(self, kind):
         found = self.cluster.list(kind) if self.composable else []
@@ -135,7 +139,7 @@ class World:
         """Puts a stranger's ConfigMap under that name, with a copy of our label unless it has its own."""
         if old := self.cluster.get("ConfigMap", name, self.namespace):
             self.delete(old)
-        labels = {marks.PART_OF: applyset or self.identity.applyset}
+        labels = {wellknown.PART_OF: applyset or self.identity.applyset}
         made = self.cluster.create(
             config_map(name, self.namespace, {"theirs": "1"}, labels=labels), "kubectl"
         )

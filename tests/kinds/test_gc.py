@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from reconciler.apply import sweeper
+from reconciler.execute import sweeper
 from reconciler.sandbox import Sandbox
 from tests.support.cluster import Cluster, eventually
 from tests.support.garbage import ago, make_pod, make_pods, make_workflow, set_phase

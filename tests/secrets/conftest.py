@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from tests.support.git_hosts import over_https
 from tests.support.runner import Origin
 
@@ -31,7 +31,7 @@ def stored(cluster, namespace):
     """All that the tool keeps in the cluster for itself, unpacked."""
 
     def read():
-        states = cluster.list("ConfigMap", namespace, marks.STATE_OF)
+        states = cluster.list("ConfigMap", namespace, wellknown.STATE_OF)
         packed = [value for each in states for value in each["binaryData"].values()]
         assert packed
         kept = states + cluster.list("Lease", namespace) + cluster.list("Event", namespace)

@@ -6,7 +6,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from reconciler.kube.errors import ApiError
+from reconciler.cluster.errors import ApiError
 from reconciler.report.redact import Redactor, masking
 from tests.secrets.conftest import MARKER, assert_hidden, encoded
 from tests.support.manifests import config_map, manifest

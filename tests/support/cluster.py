@@ -12,12 +12,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from reconciler.cluster.client import Client, path_of
+from reconciler.cluster.credentials import Access
+from reconciler.cluster.discovery import discover
+from reconciler.cluster.errors import ApiError
 from reconciler.core.objects import Manifest, Resource, dig, parse_time
 from reconciler.core.selectors import Selector
-from reconciler.kube.client import Client, path_of
-from reconciler.kube.credentials import Access
-from reconciler.kube.discovery import discover
-from reconciler.kube.errors import ApiError
 from reconciler.sandbox import Sandbox, tool
 from reconciler.sandbox.identities import write_kubeconfig
 from reconciler.sandbox.layout import Layout

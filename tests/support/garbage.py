@@ -2,8 +2,8 @@
 
 import time
 
+from reconciler.cluster.parallel import side_by_side
 from reconciler.core.objects import format_time
-from reconciler.kube.parallel import side_by_side
 from tests.support.manifests import manifest
 
 

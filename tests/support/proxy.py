@@ -13,7 +13,7 @@ from typing import Any, Self
 from urllib3 import BaseHTTPResponse, Timeout
 from urllib3.exceptions import HTTPError
 
-from reconciler.kube.credentials import Access, Credentials
+from reconciler.cluster.credentials import Access, Credentials
 from reconciler.sandbox import Sandbox
 from reconciler.sandbox.identities import LOOPBACK, write_kubeconfig
 from reconciler.sandbox.layout import Layout

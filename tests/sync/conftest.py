@@ -1,6 +1,6 @@
 import pytest
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from tests.support.repo import Repo
 
 
@@ -13,7 +13,9 @@ def live(cluster, namespace):
 @pytest.fixture
 def names(cluster, namespace):
     """The names of the ConfigMaps that some project manages in the test's namespace."""
-    return lambda: {each["metadata"]["name"] for each in cluster.list("ConfigMap", namespace, marks.PART_OF)}
+    return lambda: {
+        each["metadata"]["name"] for each in cluster.list("ConfigMap", namespace, wellknown.PART_OF)
+    }
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.sandbox import Sandbox
 from tests.support.cluster import Cluster
 from tests.support.manifests import config_map, deployment, manifest
@@ -29,11 +29,18 @@ def test_an_upstream_bundle_arrives_in_one_sync_and_settles(data, tmp_path, empt
     for flags in ([], ["--deep"]):
         assert repo.command("plan", "-o", "json", *flags).json["changes"] == []
 
-    arguments = ["--server-side", "--field-manager", marks.FIELD_MANAGER, "-R", "-f", repo.folder / "specs"]
+    arguments = [
+        "--server-side",
+        "--field-manager",
+        wellknown.FIELD_MANAGER,
+        "-R",
+        "-f",
+        repo.folder / "specs",
+    ]
     compared = empty_cluster.kubectl("diff", *arguments, check=False)
     assert compared.returncode == 1, compared.stderr
     differing = {line[1:].strip() for line in compared.stdout.splitlines() if line.startswith(("+ ", "- "))}
-    assert {line.partition(":")[0] for line in differing} - {"labels"} == {marks.PART_OF}
+    assert {line.partition(":")[0] for line in differing} - {"labels"} == {wellknown.PART_OF}
 
 
 @pytest.mark.parametrize("empty_cluster", [False], indirect=True, ids=["no controllers"])

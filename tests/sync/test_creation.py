@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from tests.support.manifests import config_map, spec, uid
 from tests.support.proxy import Drop, ForwardThen
 from tests.support.samples import service
@@ -26,7 +26,9 @@ def forestall(proxy, cluster):
 
 
 def test_another_projects_object_is_neither_taken_nor_pruned(proxied, forestall, namespace, live):
-    made = forestall(config_map("a", namespace, {"k": "theirs"}, labels={marks.PART_OF: "applyset-other-v1"}))
+    made = forestall(
+        config_map("a", namespace, {"k": "theirs"}, labels={wellknown.PART_OF: "applyset-other-v1"})
+    )
     proxied.put(config_map("a"), config_map("b"))
     assert "belongs to another project" in proxied.sync(code=1).err
     proxied.put(config_map("b"))

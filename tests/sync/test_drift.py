@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from tests.support.manifests import config_map, deployment, manifest, pod_template, uid
 from tests.support.samples import (
     autoscaler,
@@ -63,7 +63,7 @@ def test_an_apply_under_our_own_manager_name_is_drift(repo, cluster, namespace, 
     repo.put(config_map("a"))
     repo.sync()
     labels = live("ConfigMap", "a")["metadata"]["labels"]
-    cluster.apply(config_map("a", namespace, {"k": "other"}, labels=labels), marks.FIELD_MANAGER)
+    cluster.apply(config_map("a", namespace, {"k": "other"}, labels=labels), wellknown.FIELD_MANAGER)
     assert repo.sync().change("ConfigMap/a")["drift"]
     assert live("ConfigMap", "a")["data"] == {"k": "v"}
 
@@ -109,9 +109,9 @@ def test_controllers_fields_and_a_rollout_restart_are_no_drift(repo, cluster, li
 def test_our_label_taken_off_by_hand_comes_back(repo, live, kubectl):
     repo.put(config_map("a"))
     repo.sync()
-    kubectl("label", "configmap/a", f"{marks.PART_OF}-")
+    kubectl("label", "configmap/a", f"{wellknown.PART_OF}-")
     assert repo.sync().actions == {"ConfigMap/a": "update"}
-    assert marks.PART_OF in live("ConfigMap", "a")["metadata"]["labels"]
+    assert wellknown.PART_OF in live("ConfigMap", "a")["metadata"]["labels"]
 
 
 def test_a_value_swapped_for_a_source_by_hand_is_swapped_back(repo, cluster, live):
@@ -180,7 +180,7 @@ def test_adopting_what_kubectl_applied_adds_our_label_and_nothing_else(repo, nam
     before = [live(each["kind"], each["metadata"]["name"])["spec"] for each in documents]
     for result in (repo.plan(), repo.sync()):
         paths = {field["path"] for change in result.json["changes"] for field in change["diff"]}
-        assert paths == {f'metadata.labels["{marks.PART_OF}"]'}
+        assert paths == {f'metadata.labels["{wellknown.PART_OF}"]'}
     assert [live(each["kind"], each["metadata"]["name"])["spec"] for each in documents] == before
     repo.assert_clean()
 

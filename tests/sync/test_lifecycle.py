@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from tests.support.manifests import config_map, uid
 from tests.support.proxy import Answer
 from tests.support.samples import KEEP, secret, volume_claim
@@ -16,7 +16,7 @@ def traces(cluster, namespace):
     return lambda: {
         each["metadata"]["name"]
         for kind in ("ConfigMap", "Lease")
-        for each in cluster.list(kind, namespace, marks.STATE_OF)
+        for each in cluster.list(kind, namespace, wellknown.STATE_OF)
     }
 
 

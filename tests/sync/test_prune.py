@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from tests.support.cluster import eventually
 from tests.support.manifests import config_map, manifest, uid
 from tests.support.proxy import Answer
@@ -237,7 +237,7 @@ def test_an_object_moves_between_files_and_projects_with_its_uid(repo, other, li
 def test_an_object_that_another_project_labelled_is_not_deleted(repo, cluster, live):
     repo.put(A, B)
     repo.sync()
-    cluster.patch(live("ConfigMap", "b"), {"metadata": {"labels": {marks.PART_OF: "applyset-theirs-v1"}}})
+    cluster.patch(live("ConfigMap", "b"), {"metadata": {"labels": {wellknown.PART_OF: "applyset-theirs-v1"}}})
     repo.put(A)
     assert "another project" in repo.sync(code=1).err
     assert live("ConfigMap", "b")

@@ -5,8 +5,8 @@ import gzip
 
 import pytest
 
-from reconciler.core import marks
-from reconciler.kube import store
+from reconciler.core import wellknown
+from reconciler.inventory import store
 from tests.support.manifests import config_map, deployment, uid
 from tests.support.proxy import Answer, Drop, ForwardThen
 from tests.support.samples import secret
@@ -21,7 +21,7 @@ def parent(live, namespace):
 
 @pytest.fixture
 def state_objects(cluster, namespace):
-    return lambda: cluster.list("ConfigMap", namespace, marks.STATE_OF)
+    return lambda: cluster.list("ConfigMap", namespace, wellknown.STATE_OF)
 
 
 @pytest.fixture
@@ -33,8 +33,8 @@ def test_members_point_at_the_applyset_parent_from_their_own_metadata_only(repo,
     repo.put(deployment())
     repo.sync()
     web, metadata = live("Deployment", "web"), parent()["metadata"]
-    assert web["metadata"]["labels"] == {marks.PART_OF: metadata["labels"]["applyset.kubernetes.io/id"]}
-    assert marks.PART_OF not in str(web["spec"])
+    assert web["metadata"]["labels"] == {wellknown.PART_OF: metadata["labels"]["applyset.kubernetes.io/id"]}
+    assert wellknown.PART_OF not in str(web["spec"])
     assert metadata["annotations"]["applyset.kubernetes.io/contains-group-kinds"] == "Deployment.apps"
 
 

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 
 import pytest
 
+from reconciler.cluster.client import CONFIG_MAPS, Client
+from reconciler.cluster.credentials import Access
+from reconciler.cluster.errors import Halted
+from reconciler.cluster.lease import Lease
 from reconciler.core.objects import format_time
 from reconciler.core.state import Identity
-from reconciler.kube.client import CONFIG_MAPS, Client
-from reconciler.kube.credentials import Access
-from reconciler.kube.errors import Halted
-from reconciler.kube.lease import Lease
 from tests.support.cluster import eventually
 from tests.support.manifests import config_map, manifest
 from tests.support.proxy import Answer, Drop, ForwardThen

@@ -1,6 +1,6 @@
 """The CronJob of a scheduled policy: it carries the policy, and has just the rights that it needs."""
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.names import derived_name
 from reconciler.core.objects import Manifest
 from reconciler.core.own_pod import own_pod
@@ -19,7 +19,7 @@ def schedule_inputs(spec: Spec[GCPolicy], sweep: Sweep, context: Context) -> Man
     name = derived_name(spec.name, "gc", limit=_LONGEST_CRON_JOB_NAME)
     settings = {"name": context.identity.name or spec.name, "prune": {"protect": list(context.prune.protect)}}
     policy = {
-        "apiVersion": marks.API_VERSION,
+        "apiVersion": wellknown.API_VERSION,
         "kind": spec.kind,
         "metadata": {"name": spec.name, "namespace": spec.namespace},
         "spec": {key: value for key, value in spec.document.body["spec"].items() if key != "schedule"},

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.facts import Query, Unknown
 from reconciler.core.names import derived_name
 from reconciler.core.objects import Manifest, dig, is_terminating, labels_of, last_write
@@ -36,7 +36,7 @@ def request_inputs(pool: Spec[GPUPool], node: str, grants: Mapping[str, int], *,
         "node": node,
         "size": sum(grants.values()),
         "labels": {POOL: pool_label(pool)},
-        "annotations": annotations | ({marks.PRUNE: "false"} if keep else {}),
+        "annotations": annotations | ({wellknown.PRUNE: "false"} if keep else {}),
     }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.kinds.base import Spec
 from reconciler.kinds.gpu.model import GPUComposition
 from reconciler.kinds.gpu.placement import Ask, Grant, conformed, less, total
@@ -38,7 +38,7 @@ Objection = Callable[[str, str], str]
 
 
 def is_kept(spec: Spec[GPUComposition]) -> bool:
-    return bool(spec.metadata["annotations"].get(marks.PRUNE, "").casefold() == "false")
+    return bool(spec.metadata["annotations"].get(wellknown.PRUNE, "").casefold() == "false")
 
 
 def recall(records: Mapping[str, Record], stock: Stock, now: float) -> dict[str, Record]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.facts import Query
 from reconciler.core.objects import Manifest, dig, labels_of, version_number
 from reconciler.core.problems import Problem, did_you_mean
@@ -73,6 +73,6 @@ def rival(pool: Spec[GPUPool], deeds: Iterable[Manifest], context: Context) -> s
         default=None,
     )
     # A deed without the label was released, and is anyone's to adopt.
-    if first is None or labels_of(first).get(marks.PART_OF) in (None, *context.applysets):
+    if first is None or labels_of(first).get(wellknown.PART_OF) in (None, *context.applysets):
         return None
     return f"{dig(first, 'data', 'project')} (state in {first['metadata']['namespace']})"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.names import derived_name
 from reconciler.core.objects import Manifest, dig, labels_of
 from reconciler.kinds.base import Spec
@@ -89,7 +89,7 @@ class Renames:
 
     def pool_of(self, carrier: Manifest) -> str | None:
         """The pool whose grants a request or a Deployment carries. None if it has no pool's label."""
-        label, project = labels_of(carrier).get(POOL), labels_of(carrier).get(marks.PART_OF)
+        label, project = labels_of(carrier).get(POOL), labels_of(carrier).get(wellknown.PART_OF)
         if not label or project not in (None, *self._applysets):
             return label
         grants, nature = grants_on(carrier), _nature_of(carrier)
@@ -118,8 +118,8 @@ class Renames:
         moved = {(label, key) for each in memory.values() for label, key in each.get("claims", ())}
         for carrier in carriers:
             labels, grants = labels_of(carrier), grants_on(carrier)
-            is_ours = labels.get(marks.PART_OF) in self._applysets or (
-                marks.PART_OF not in labels and any(key in self._home for key, _ in grants)
+            is_ours = labels.get(wellknown.PART_OF) in self._applysets or (
+                wellknown.PART_OF not in labels and any(key in self._home for key, _ in grants)
             )
             if is_ours and (label := labels.get(POOL)) and recorded.isdisjoint(grants):
                 for (key, node), number in grants.items():

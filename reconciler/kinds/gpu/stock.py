@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from reconciler.core import marks
+from reconciler.core import wellknown
 from reconciler.core.names import derived_name
 from reconciler.core.objects import Manifest, annotations_of, labels_of
 from reconciler.kinds.base import Spec
@@ -55,7 +55,7 @@ class Stock:
         """An annotation that does not add up to what the object itself states is not believed."""
         grants = grants_on(carrier)
         if stated in (None, sum(grants.values())):
-            kept = annotations_of(carrier).get(marks.PRUNE, "").casefold() == "false"
+            kept = annotations_of(carrier).get(wellknown.PRUNE, "").casefold() == "false"
             self.carriers |= {place: Carrier(number, kept) for place, number in grants.items()}
 
 
@@ -74,7 +74,7 @@ class Setting:
 
     def owns(self, carrier: Manifest) -> bool:
         # The devices of one that was orphaned are in use all the same.
-        is_ours = labels_of(carrier).get(marks.PART_OF) in (None, *self.applysets)
+        is_ours = labels_of(carrier).get(wellknown.PART_OF) in (None, *self.applysets)
         return is_ours and self.pool_of(carrier) == pool_label(self.pool)
 
 

@@ -1,0 +1,48 @@
+"""The process in which a repository's own templates and schemas run, under a cap on memory."""
+
+import resource
+import signal
+import sys
+from contextlib import suppress
+from functools import cache
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING, Any
+
+from reconciler.build.environment import Environment
+from reconciler.core import limits
+from reconciler.core.problems import Failure
+
+if TYPE_CHECKING:
+    from reconciler.spec.user_schema import UserSchema
+
+
+def serve(parent: "Connection[Any, Any]") -> None:
+    files = parent.recv()
+    environment = Environment(files)
+
+    @cache
+    def schema(file: str) -> "UserSchema":
+        from reconciler.spec.user_schema import UserSchema
+
+        return UserSchema(file, files[file])
+
+    parent.send("ready")
+    while True:
+        task, file, argument = parent.recv()
+        # Ends a runaway even if the parent, which would have done so, was killed.
+        signal.alarm(int(limits.TEMPLATE_SECONDS) * 3)
+        try:
+            parent.send(
+                environment.render(file, argument) if task == "render" else schema(file).check(argument)
+            )
+        except Failure as error:
+            parent.send(error)
+        signal.alarm(0)
+
+
+if __name__ == "__main__":
+    # macOS refuses this limit, and a lower one may be in force already.
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_AS, (limits.TEMPLATE_MEMORY, limits.TEMPLATE_MEMORY))
+    with suppress(EOFError):
+        serve(Connection(int(sys.argv[1])))

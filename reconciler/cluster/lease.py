@@ -1,0 +1,186 @@
+"""The Lease that admits one writer per project and target."""
+
+import logging
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from reconciler.cluster.client import NAMESPACES, Client, path_of
+from reconciler.cluster.errors import ApiError, Halted
+from reconciler.core import wellknown
+from reconciler.core.objects import Manifest, Resource, dig, format_time, parse_time, version_number
+from reconciler.core.problems import Failure, Problem, failure
+from reconciler.core.state import Identity
+
+log = logging.getLogger(__name__)
+
+LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases")
+DAEMON = "run"
+_DURATION = 15
+_RENEW_EVERY = 3.0
+# We stop writing this long before anyone may take over; it covers clock error and requests under way.
+_MARGIN = 5.0
+_PATIENCE = 30.0
+_POLL = 0.5
+_ATTEMPTS = 8
+
+
+class Lease:
+    def __init__(self, client: Client, identity: Identity, role: str) -> None:
+        self.holder = f"{role}@{socket.gethostname()}-{secrets.token_hex(4)}"
+        self._client, self._identity = client, identity
+        self._changed = threading.Condition()
+        self._writing = threading.Lock()
+        self._held: Manifest | None = None
+        self._valid_until = 0.0
+        self._released = threading.Event()
+
+    @property
+    def is_held(self) -> bool:
+        return self._held is not None
+
+    def acquire(self, timeout: float, stopping: Callable[[], bool]) -> None:
+        """Waits for another command to finish. Refuses while `run` leads, since that never finishes."""
+        deadline = time.monotonic() + timeout
+        announced = None
+        while other := self.try_acquire():
+            if other.startswith(f"{DAEMON}@"):
+                raise failure(
+                    f"`reconciler run` leads {self._identity} ({other}) and would undo this",
+                    hint="push the change to the branch that it follows, or stop it first",
+                )
+            if time.monotonic() > deadline or stopping():
+                raise failure(f"{other} is still writing to {self._identity}", hint="raise --timeout")
+            if other != announced:
+                log.info("waiting for %s, which is writing to %s", other, self._identity)
+                announced = other
+            time.sleep(_POLL)
+
+    def try_acquire(self) -> str | None:
+        """Takes the Lease, renews it from then on and fences the client's writes; or says who holds it."""
+        for _ in range(_ATTEMPTS):
+            current = self._read()
+            other = self._live_holder(current)
+            if other and other != self.holder:
+                return other
+            if self._write(current):
+                self._client.transport.fence = self._check
+                self._released = threading.Event()
+                threading.Thread(target=self._renew, args=[self._released], name="lease", daemon=True).start()
+                return None
+        raise failure(f"cannot take the Lease of {self._identity}: every write to it conflicts")
+
+    def release(self, *, delete: bool = False) -> None:
+        """If this fails, the Lease runs out by itself."""
+        self._released.set()
+        with self._writing, suppress(Failure):
+            try:
+                if self._held and delete:
+                    self._delete(self._held["metadata"])
+                elif self._held:
+                    self._client.update(LEASES, self._held | {"spec": {}}, urgent=True)
+            finally:
+                self._set(None)
+
+    def _delete(self, metadata: Manifest) -> None:
+        # Urgent, as the fence may be that of another Lease, which is released already.
+        path = path_of(LEASES, metadata["namespace"], metadata["name"])
+        options = {"preconditions": {"resourceVersion": metadata["resourceVersion"]}}
+        self._client.transport.request("DELETE", path, body=options, urgent=True)
+
+    def notice(self, live: Manifest, *, deleted: bool) -> None:
+        """Takes what a watch has seen, so that a loss stops the writing before the next renewal finds it."""
+        with self._changed:
+            if self._held and version_number(live) > version_number(self._held):
+                ours = not deleted and dig(live, "spec", "holderIdentity") == self.holder
+                self._set(live if ours else None, self._valid_until)
+                if not ours:
+                    self._released.set()
+
+    def _check(self) -> None:
+        with self._changed:
+            # While the server is away nobody else can take over either, so a renewal is worth waiting for.
+            self._changed.wait_for(lambda: not self._held or time.monotonic() < self._valid_until, _PATIENCE)
+            if not self._held or time.monotonic() >= self._valid_until:
+                raise Halted(Problem(f"lost the Lease of {self._identity}, so nothing more is written"))
+
+    def _renew(self, released: threading.Event) -> None:
+        pause = _RENEW_EVERY
+        while not released.wait(pause):
+            with self._writing:
+                if released.is_set():
+                    return
+                try:
+                    if not self._write(self._held) and not self._write_again():
+                        self._set(None)
+                        return
+                    pause = _RENEW_EVERY
+                except Failure as error:
+                    log.debug("cannot renew the Lease: %s", error)
+                    pause = _POLL
+
+    def _write_again(self) -> bool:
+        """A renewal conflicts with itself if it landed and its answer was lost."""
+        current = self._read()
+        return dig(current, "spec", "holderIdentity") == self.holder and self._write(current)
+
+    def _read(self) -> Manifest | None:
+        return self._client.get(
+            LEASES, self._identity.state_namespace, self._identity.object_name(), urgent=True
+        )
+
+    def _live_holder(self, lease: Manifest | None) -> str | None:
+        spec = dig(lease, "spec", default={})
+        if "renewTime" not in spec:
+            return None
+        expires = parse_time(spec["renewTime"]) + spec.get("leaseDurationSeconds", _DURATION)
+        return spec.get("holderIdentity") if self._client.transport.now() < expires else None
+
+    def _write(self, current: Manifest | None) -> bool:
+        started = time.monotonic()
+        metadata = {
+            "name": self._identity.object_name(),
+            "namespace": self._identity.state_namespace,
+            "labels": {wellknown.STATE_OF: self._identity.applyset},
+        }
+        lease = (current or {"apiVersion": LEASES.api_version, "kind": LEASES.kind, "metadata": metadata}) | {
+            "spec": {
+                "holderIdentity": self.holder,
+                "leaseDurationSeconds": _DURATION,
+                "renewTime": format_time(self._client.transport.now(), "microseconds"),
+            }
+        }
+        try:
+            written = self._client.update(LEASES, lease, urgent=True) if current else self._create(lease)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            # A write conflicts with its own retry if it landed and its answer was lost.
+            found = self._read()
+            if found is None or found.get("spec") != lease["spec"]:
+                return False
+            written = found
+        self._set(written, started + _DURATION - _MARGIN)
+        return True
+
+    def _create(self, lease: Manifest) -> Manifest:
+        try:
+            return self._client.create(LEASES, lease, urgent=True)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        namespace = {
+            "apiVersion": "v1",
+            "kind": "Namespace",
+            "metadata": {"name": lease["metadata"]["namespace"]},
+        }
+        self._client.create(NAMESPACES, namespace, urgent=True)
+        return self._client.create(LEASES, lease, urgent=True)
+
+    def _set(self, held: Manifest | None, valid_until: float = 0.0) -> None:
+        with self._changed:
+            self._held, self._valid_until = held, valid_until
+            self._changed.notify_all()

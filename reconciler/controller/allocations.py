@@ -1,0 +1,165 @@
+"""Counts allocations on the leader, and lets every replica read the count."""
+
+import logging
+import threading
+from collections.abc import Mapping
+
+from reconciler.cluster.client import CONFIG_MAPS, Client, Page
+from reconciler.cluster.informer import Informer
+from reconciler.cluster.watch import Watch
+from reconciler.core.objects import Manifest, Resource
+from reconciler.core.problems import Failure
+from reconciler.core.selectors import Selector
+from reconciler.core.state import Identity
+from reconciler.engine.project import Project
+from reconciler.inventory.store import state_object
+from reconciler.kinds.base import of_type
+from reconciler.kinds.gamefleet import ledger
+from reconciler.kinds.gamefleet.ledger import Count, Ledger
+from reconciler.kinds.gamefleet.model import GameFleet
+from reconciler.kinds.gamefleet.scaling import Policy
+
+log = logging.getLogger(__name__)
+
+_SERVERS = Resource("agones.dev/v1", "GameServer", "gameservers")
+_FLUSH_EVERY = 0.5
+
+
+def fleets_of(project: Project) -> dict[str, Policy | None]:
+    return {
+        spec.path: Policy.of(spec.body.autoscale) if spec.body.autoscale else None
+        for spec in of_type(project.specs, GameFleet)
+    }
+
+
+class Counter:
+    """For one set of fleets and one term as leader. Its lock is never held across a request."""
+
+    def __init__(self, client: Client, identity: Identity, fleets: Mapping[str, Policy | None]) -> None:
+        self.fleets = fleets
+        self._client, self._identity = client, identity
+        self._lock, self._stopped = threading.Lock(), threading.Event()
+        self._watches: list[Watch] = []
+        self._flusher = threading.Thread(target=self._keep_flushing, name="allocations", daemon=True)
+        stored = client.get(CONFIG_MAPS, identity.state_namespace, identity.object_name(ledger.ROLE))
+        book = ledger.decode(stored) if stored else Ledger()
+        if book is None:
+            log.error("the stored allocation count is damaged; it starts again from the live servers")
+        self._ledger = book or Ledger()
+        for fleet in self._ledger.track(fleets):
+            namespace, _, name = fleet.partition("/")
+            page = client.list(_SERVERS, namespace, Selector.parse({ledger.FLEET_LABEL: name}))
+            self._ledger.join(fleet, page.items, page.resource_version, client.transport.now())
+        self._changes, self._flushed = 1, 0
+
+    def start(self) -> "Counter":
+        try:
+            for namespace in list(self._ledger.seen):
+                self._watches.append(
+                    _Servers(self, self._client, namespace).start(self._ledger.versions.get(namespace, ""))
+                )
+        except Failure:
+            self.stop(flush=False)
+            raise
+        self._flusher.start()
+        return self
+
+    def stop(self, *, flush: bool) -> None:
+        self._stopped.set()
+        for watch in self._watches:
+            watch.stop()
+        if flush:
+            self._flusher.join()
+            self._flush()
+
+    def counts(self) -> dict[str, Count]:
+        with self._lock:
+            return {
+                key: Count(each.total, dict(each.recent), each.policy)
+                for key, each in self._ledger.fleets.items()
+            }
+
+    def hear(self, server: Manifest, deleted: bool) -> None:
+        with self._lock:
+            self._changes += self._ledger.hear(server, self._client.transport.now(), deleted=deleted)
+
+    def catch_up(self, namespace: str, page: Page) -> None:
+        with self._lock:
+            self._ledger.catch_up(namespace, page.items, page.resource_version, self._client.transport.now())
+            self._changes += 1
+
+    def _keep_flushing(self) -> None:
+        failing = False
+        while not self._stopped.is_set():
+            failing = not self._flush(quiet=failing)
+            self._stopped.wait(_FLUSH_EVERY)
+
+    def _flush(self, *, quiet: bool = False) -> bool:
+        with self._lock:
+            changes = self._changes
+            if changes == self._flushed:
+                return True
+            fields = ledger.encode(self._ledger, self._client.transport.now())
+        try:
+            name = self._identity.object_name(ledger.ROLE)
+            self._client.apply(CONFIG_MAPS, state_object(self._identity, name, ledger.FORMAT) | fields)
+        except Failure as error:
+            log.log(
+                logging.DEBUG if quiet else logging.WARNING,
+                "cannot store the allocation count yet: %s",
+                error,
+            )
+            return False
+        self._flushed = changes
+        return True
+
+
+class _Servers(Watch):
+    def __init__(self, counter: Counter, client: Client, namespace: str) -> None:
+        super().__init__(client, _SERVERS, namespace, Selector.parse(ledger.FLEET_LABEL))
+        self._counter = counter
+
+    def listed(self, page: Page) -> None:
+        self._counter.catch_up(self._namespace, page)
+
+    def changed(self, item: Manifest, *, deleted: bool) -> None:
+        self._counter.hear(item, deleted)
+
+
+class Allocations:
+    def __init__(self, client: Client, identity: Identity) -> None:
+        self._client, self._identity = client, identity
+        self._counter: Counter | None = None
+        self._mirror: Informer | None = None
+        self._stored: dict[str, Count] = {}
+
+    def counts(self) -> Mapping[str, Count]:
+        counter = self._counter
+        return counter.counts() if counter else self._stored
+
+    def follow(self, project: Project | None, *, leading: bool) -> None:
+        fleets = fleets_of(project) if project else None
+        if self._counter and not (leading and fleets in (None, self._counter.fleets)):
+            counter, self._counter = self._counter, None
+            counter.stop(flush=leading)
+        if (fleets or not project) and not self._mirror:
+            name = self._identity.object_name(ledger.ROLE)
+            self._mirror = Informer(
+                self._client, CONFIG_MAPS, self._read, self._identity.state_namespace, name=name
+            ).start()
+        # A ledger that outlives its last fleet is emptied, so that nothing scales by it.
+        if leading and fleets is not None and (fleets or self._stored) and not self._counter:
+            self._counter = Counter(self._client, self._identity, fleets).start()
+
+    def close(self, *, leading: bool) -> None:
+        if self._counter:
+            self._counter.stop(flush=leading)
+        if self._mirror:
+            self._mirror.stop()
+
+    def _read(self, _: Manifest | None, stored: Manifest | None) -> None:
+        try:
+            book = ledger.decode(stored) if stored else None
+        except Failure:
+            book = None
+        self._stored = book.fleets if book else {}

@@ -1,0 +1,170 @@
+"""Tells everyone what happened, once: the log, the page, the metrics, Events and the forge."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from reconciler.cluster.client import Client
+from reconciler.controller.status_store import Board
+from reconciler.core.objects import Resource, format_time
+from reconciler.core.problems import Failure, Problem, failure
+from reconciler.core.state import Identity, Revision
+from reconciler.core.text import some
+from reconciler.core.wellknown import FIELD_MANAGER
+from reconciler.engine.result import Result
+from reconciler.forge.sender import StatusSender
+from reconciler.report import wording
+from reconciler.report.document import Json, identity_of, result_document
+from reconciler.report.redact import Redactor
+from reconciler.server.metrics import Metrics
+
+log = logging.getLogger(__name__)
+
+_EVENTS = Resource("v1", "Event", "events")
+_LONGEST_EVENT = 1000
+_LOGGED_CHANGES = 100
+
+CommitStatus = Callable[[str, Identity, bool, str], None]
+"""Sets that of a commit: whether it succeeded, and in a few words."""
+
+
+class Herald:
+    def __init__(self, board: Board, metrics: Metrics, commit_status: CommitStatus | None) -> None:
+        self.venue: tuple[Client, Identity] | None = None
+        """Where Events go, while this replica leads."""
+        self._board, self._metrics, self._commit_status = board, metrics, commit_status
+        self._said: dict[str, object] = {}
+        self._forge = StatusSender(self._set_status, partial(self._warn, "set the commit's status"))
+
+    def passed(self, result: Result, triggers: set[str], seconds: float) -> None:
+        timing: Json = {
+            "time": format_time(time.time()),
+            "seconds": round(seconds, 3),
+            "triggers": sorted(triggers),
+        }
+        document = result_document(result) | timing
+        self._metrics.add_pass(document)
+        remarks = (document["errors"], document["warnings"])
+        is_new_revision = self._is_news("revision", document["revision"])
+        is_news = self._is_news("remarks", remarks) or result.has_changes or is_new_revision
+        self._board.add_pass(document, worth_keeping=is_news)
+        words = f"{wording.title(document)}: {wording.counts(document)}"
+        if is_news:
+            self._log_pass(document, words)
+        if document["errors"] and is_news:
+            self._event("Warning", "SyncFailed", f"{words}; {document['errors'][0]}")
+        elif result.has_changes:
+            changes = some(f"{identity_of(each)} ({each['reason']})" for each in document["changes"])
+            only_drift = all(each["drift"] for each in document["changes"])
+            self._event("Normal", "DriftRepaired" if only_drift else "Synced", f"{words}: {changes}")
+        if self._is_news("drift", left := [identity_of(each) for each in document["driftLeft"]]) and left:
+            self._event("Warning", "DriftDetected", some(left))
+        if not result.project.settings.suspend:
+            self._tell_forge(
+                result.project.snapshot.revision, not document["errors"], wording.counts(document)
+            )
+
+    def collected(self, result: Result) -> None:
+        document = result_document(result)
+        for tally in document["gc"]:
+            errors = [each for each in document["errors"] if f"{tally['policy']}: " in each]
+            self._metrics.add_gc(tally)
+            self._board.add_gc(tally, format_time(time.time()), errors)
+            if tally["deleted"]:
+                log.info(
+                    "%s: %s", tally["policy"], wording.collection(tally), extra={"fields": {"gc": tally}}
+                )
+        if self._is_news("gc", (document["errors"], document["warnings"])):
+            self._log_remarks(document)
+            if document["errors"]:
+                self._event("Warning", "GCFailed", document["errors"][0])
+
+    def source_trouble(
+        self, reason: str, revision: Revision | None, problems: Sequence[Problem]
+    ) -> list[str]:
+        """Returns the problems as they may be shown."""
+        shown = [Redactor().text(str(each)) for each in problems]
+        commit = revision and revision.commit
+        if self._is_news(reason, (commit, shown, bool(self.venue))) and shown:
+            what = (
+                "the source cannot be read"
+                if reason == "SourceUnreachable"
+                else "the newest revision is not enforced"
+            )
+            log.error("%s: %s", what, some(shown), extra={"fields": {"reason": reason, "revision": commit}})
+            self._event("Warning", reason, f"{what}: {some(shown)}")
+            self._tell_forge(revision, False, f"not enforced: {shown[0]}")
+        return shown
+
+    def close(self) -> None:
+        self._forge.close()
+
+    def _is_news(self, topic: str, content: object) -> bool:
+        before, self._said[topic] = self._said.get(topic, ([], [])), content
+        return before != content
+
+    def _log_pass(self, document: Json, words: str) -> None:
+        for change in document["changes"][:_LOGGED_CHANGES]:
+            fields = {key: change[key] for key in ("action", "kind", "namespace", "name", "source")}
+            if change["action"] != "failed":
+                log.info(
+                    "%s %s: %s",
+                    change["action"],
+                    identity_of(change),
+                    change["reason"],
+                    extra={"fields": fields},
+                )
+        self._log_remarks(document)
+        fields = {key: document[key] for key in ("revision", "summary", "seconds", "triggers", "traffic")}
+        log.log(
+            logging.ERROR if document["errors"] else logging.INFO,
+            "pass of %s",
+            words,
+            extra={"fields": fields},
+        )
+
+    def _log_remarks(self, document: Json) -> None:
+        for level, key in ((logging.WARNING, "warnings"), (logging.ERROR, "errors")):
+            for remark in document[key][:_LOGGED_CHANGES]:
+                log.log(level, "%s", remark)
+
+    def _event(self, severity: str, reason: str, message: str) -> None:
+        if not (venue := self.venue):
+            return
+        client, identity = venue
+        name, namespace, now = (
+            identity.object_name(),
+            identity.state_namespace,
+            format_time(client.transport.now()),
+        )
+        event = {
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": f"{name}.{time.time_ns():x}", "namespace": namespace},
+            "involvedObject": {"apiVersion": "v1", "kind": "ConfigMap", "namespace": namespace, "name": name},
+            "type": severity,
+            "reason": reason,
+            "message": wording.printable(message)[:_LONGEST_EVENT],
+            "source": {"component": FIELD_MANAGER},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        try:
+            client.create(_EVENTS, event)
+        except Failure as error:
+            self._warn("write an Event", error)
+
+    def _tell_forge(self, revision: Revision | None, succeeded: bool, words: str) -> None:
+        if self._commit_status and self.venue and revision:
+            self._forge.report(revision.commit, succeeded, words)
+
+    def _set_status(self, commit: str, succeeded: bool, words: str) -> None:
+        if not (self._commit_status and (venue := self.venue)):
+            raise failure("this replica no longer leads")
+        self._commit_status(commit, venue[1], succeeded, words)
+
+    def _warn(self, what: str, error: Failure) -> None:
+        if self._is_news(what, str(error)):
+            log.warning("cannot %s: %s", what, error)

@@ -1,0 +1,1 @@
+"""What a project remembers in the cluster, and its stored formats."""

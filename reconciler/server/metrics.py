@@ -1,0 +1,94 @@
+"""Prometheus metrics. Their names and labels are public."""
+
+from collections import Counter as Tally
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from reconciler.controller.status_store import Board
+from reconciler.report.document import Json
+
+_ACTIONS = ("create", "update", "replace", "delete", "failed")
+
+
+class Metrics(Collector):
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        registry.register(self)
+        self._passes = Counter("reconciler_passes", "Passes, by result.", ["result"], registry=registry)
+        self._seconds = Histogram(
+            "reconciler_pass_duration_seconds", "How long passes take.", registry=registry
+        )
+        self._changes = Counter("reconciler_changes", "Changes to objects.", ["action"], registry=registry)
+        self._drift = Counter(
+            "reconciler_drift_repairs", "Objects whose drift was repaired.", registry=registry
+        )
+        self._collected = Counter(
+            "reconciler_gc_deleted", "Objects that GC deleted.", ["policy"], registry=registry
+        )
+        for result in ("ok", "failed"):
+            self._passes.labels(result)
+        for action in _ACTIONS:
+            self._changes.labels(action)
+
+    def add_pass(self, document: Json) -> None:
+        self._passes.labels("failed" if document["errors"] else "ok").inc()
+        self._seconds.observe(document["seconds"])
+        self._drift.inc(sum(change["drift"] for change in document["changes"]))
+        for action in () if document["refused"] else _ACTIONS:
+            self._changes.labels(action).inc(document["summary"][action])
+
+    def add_gc(self, tally: Json) -> None:
+        self._collected.labels(tally["policy"]).inc(tally["deleted"])
+
+    def text(self) -> bytes:
+        self._board.refresh()
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        board, standing = self._board, self._board.standing
+        yield _gauge("leader", "1 on the replica that writes.", standing.get("role") == "leader")
+        yield _gauge("suspended", "1 while `suspend` is set.", bool(standing.get("suspended")))
+        yield _gauge(
+            "source_errors", "Why the newest revision is not enforced.", len(standing.get("sourceErrors", ()))
+        )
+        yield _gauge(
+            "drift_objects", "Objects whose drift is left.", len((board.last_pass or {}).get("driftLeft", ()))
+        )
+        if throttle := board.throttle:
+            traffic = throttle.traffic
+            yield CounterMetricFamily("reconciler_requests", "Requests to the API server.", traffic.requests)
+            yield CounterMetricFamily(
+                "reconciler_throttled_requests", "Answers with HTTP 429.", traffic.throttled
+            )
+            yield CounterMetricFamily("reconciler_throttled_seconds", "Time spent held back.", traffic.waited)
+            yield _gauge("backlog_objects", "Objects still to be written or deleted.", throttle.backlog)
+        specs = GaugeMetricFamily("reconciler_specs", "Specs and manifests, by health.", labels=["health"])
+        for health, number in Tally(row["health"] for row in board.rows).items():
+            specs.add_metric([health], number)
+        yield specs
+        yield from self._gpu_queues()
+        allocations = CounterMetricFamily(
+            "reconciler_fleet_allocations", "Allocations of game servers.", labels=["namespace", "fleet"]
+        )
+        for key, count in board.allocations().items():
+            allocations.add_metric(key.split("/"), count.total)
+        yield allocations
+
+    def _gpu_queues(self) -> Iterator[Metric]:
+        devices = GaugeMetricFamily("reconciler_gpu_devices", "A pool's devices.", labels=["pool", "state"])
+        queue = GaugeMetricFamily("reconciler_gpu_queue_length", "Compositions that wait.", labels=["pool"])
+        for row in self._board.rows:
+            if row["kind"] == "GPUPool" and (details := row["details"]):
+                queue.add_metric([row["name"]], sum(bool(each["place"]) for each in details["queue"]))
+                for state in ("granted", "detaching", "free"):
+                    devices.add_metric([row["name"], state], details[state])
+        yield from (devices, queue)
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"reconciler_{name}", meaning, value)
