@@ -14,7 +14,7 @@ from multiprocessing import Pipe
 from typing import TYPE_CHECKING, Any
 
 from reconciler.core import limits
-from reconciler.core.problems import Failure, Location, Problem, failure
+from reconciler.core.problems import Failure, Location, Problem
 from reconciler.spec.documents import Document, documents_in
 from reconciler.spec.yaml_reader import Text
 
@@ -89,7 +89,10 @@ class Renderer:
             raise self._ran_away[file]
         if self._spent > limits.TEMPLATE_TOTAL_SECONDS:
             raise Exhausted(
-                Problem(f"the templates together take more than {limits.TEMPLATE_TOTAL_SECONDS:g}s")
+                Problem(
+                    f"the templates together take more than {limits.TEMPLATE_TOTAL_SECONDS:g}s",
+                    transient=True,
+                )
             )
         if self._values > limits.VALUES:
             raise Exhausted(Problem(f"the templates together give more than {limits.VALUES:,} values"))
@@ -100,7 +103,9 @@ class Renderer:
         except (EOFError, OSError):
             self._stop_worker()
             bounds = f"{limits.TEMPLATE_SECONDS:g}s or {limits.TEMPLATE_MEMORY // limits.MIB} MiB"
-            answer = self._ran_away[file] = failure(f"it takes more than {bounds}", Location(file))
+            answer = self._ran_away[file] = Failure(
+                Problem(f"it takes more than {bounds}", Location(file), transient=True)
+            )
         self._spent += time.monotonic() - started
         if isinstance(answer, Failure):
             raise answer
@@ -129,7 +134,9 @@ class _Worker:
             self.ask(dict(files), _START_SECONDS)
         except (EOFError, OSError):
             self.stop()
-            raise failure("the process that renders templates did not start") from None
+            raise Failure(
+                Problem("the process that renders templates did not start", transient=True)
+            ) from None
 
     def ask(self, request: object, seconds: float) -> Any:
         """Sending can block as well as receiving; the worker's end makes either raise."""

@@ -28,6 +28,7 @@ from reconciler.cli import (
     sync,
     validate,
 )
+from reconciler.cli.groups import flattened
 
 _KNOWN_ELSEWHERE_AS = {"apply": "sync", "diff": "plan", "get": "status", "template": "render"}
 
@@ -73,7 +74,7 @@ for command in (
     demo.demo,
 ):
     first_sentence = re.split(r"(?<=[.?])\s", command.__doc__ or "")[0]
-    app.command(short_help=" ".join(first_sentence.split()))(command)
+    app.command(short_help=" ".join(first_sentence.split()))(flattened(command))
 app.add_typer(sandbox.app, name="sandbox")
 
 

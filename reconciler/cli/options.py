@@ -34,26 +34,12 @@ def interval_seconds(written: str) -> float:
 
 
 Location = Annotated[str, typer.Argument(metavar="SOURCE", help="A folder or a git URL.")]
-Ref = Annotated[
-    str | None,
-    typer.Option("--ref", metavar="REF", help="Read this branch, tag or commit, not the working tree."),
-]
 Subfolder = Annotated[
     str, typer.Option("--path", metavar="DIR", show_default=False, help="The project's folder in the source.")
 ]
 Target = Annotated[
     str | None, typer.Option("--target", "-t", metavar="NAME", help="One of the targets in reconciler.yaml.")
 ]
-Kubeconfig = Annotated[
-    str | None, typer.Option("--kubeconfig", metavar="FILE", help="As for kubectl; else KUBECONFIG.")
-]
-Context = Annotated[
-    str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context; else the target's.")
-]
-Concurrency = Annotated[
-    int, typer.Option("--concurrency", min=1, max=100, metavar="N", help="Most requests in flight.")
-]
-Qps = Annotated[float, typer.Option("--qps", min=0, metavar="N", help="Most requests a second; 0 is no cap.")]
 Timeout = Annotated[
     str,
     typer.Option(
@@ -61,7 +47,6 @@ Timeout = Annotated[
     ),
 ]
 Wait = Annotated[bool, typer.Option("--wait", help="Hold each batch until it is healthy.")]
-BatchSize = Annotated[int, typer.Option("--batch-size", min=1, metavar="N", help="Most objects in a batch.")]
 NoPrune = Annotated[bool, typer.Option("--no-prune", help="Leave in place what git has dropped.")]
 AllowMassDelete = Annotated[
     bool, typer.Option("--allow-mass-delete", help="Permit an empty source and deletions past prune.limit.")

@@ -1,15 +1,18 @@
 """What `plan` and `preview` share: their options, and the way from those to a plan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from reconciler.cli import groups, options
+
 if TYPE_CHECKING:
     from reconciler.engine.project import Project
     from reconciler.engine.result import Result
+    from reconciler.plan.inputs import Policy
     from reconciler.source.snapshot import Snapshot
 
 
@@ -19,15 +22,6 @@ class Format(StrEnum):
     MARKDOWN = "markdown"
 
 
-Base = Annotated[
-    str | None,
-    typer.Option("--base", metavar="REF", help="Compare with the merge base of REF, with no cluster."),
-]
-Deep = Annotated[bool, typer.Option("--deep", help="Dry-run every object, changed or not.")]
-Out = Annotated[
-    Path | None, typer.Option("--out", metavar="FILE", dir_okay=False, help="Save the plan, for sync --plan.")
-]
-ExitCode = Annotated[bool, typer.Option("--exit-code", help="Exit with 3 if changes are pending.")]
 Output = Annotated[
     Format, typer.Option("--output", "-o", case_sensitive=False, help="The form of the result.")
 ]
@@ -35,15 +29,21 @@ Output = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class Planner:
-    base: str | None
-    deep: bool
-    out: Path | None
-    prune: bool
-    allow_mass_delete: bool
-    kubeconfig: str | None
-    context: str | None
-    concurrency: int
-    qps: float
+    base: Annotated[
+        str | None,
+        typer.Option("--base", metavar="REF", help="Compare with the merge base of REF, with no cluster."),
+    ] = None
+    deep: Annotated[bool, typer.Option("--deep", help="Dry-run every object, changed or not.")] = False
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="FILE", dir_okay=False, help="Save the plan, for sync --plan."),
+    ] = None
+    exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit with 3 if changes are pending.")] = (
+        False
+    )
+    no_prune: options.NoPrune = False
+    allow_mass_delete: options.AllowMassDelete = False
+    cluster: groups.Cluster
 
     def __post_init__(self) -> None:
         if self.base == "":
@@ -55,31 +55,33 @@ class Planner:
 
     def plan(self, project: "Project", base: "Snapshot | None") -> "Result":
         """Compares with `base`, or else with the cluster."""
+        from reconciler.plan.inputs import Policy
+
+        policy = Policy(prune=not self.no_prune, allow_mass_delete=self.allow_mass_delete)
         if base is None:
-            return self._against_cluster(project)
+            return self._against_cluster(project, policy)
         from reconciler.engine.offline import compare
 
-        return compare(base, project, prune=self.prune, allow_mass_delete=self.allow_mass_delete)
+        return compare(base, project, policy)
 
-    def _against_cluster(self, project: "Project") -> "Result":
+    def _against_cluster(self, project: "Project", policy: "Policy") -> "Result":
         from reconciler.cli.schema import write_files
-        from reconciler.cli.session import connect, progress_bar
+        from reconciler.cli.session import progress_bar
         from reconciler.core.problems import Problem
-        from reconciler.engine.passes import plan_pass
-        from reconciler.engine.reviewed import plan_to_save
+        from reconciler.engine import commands
+        from reconciler.engine.review import plan_to_save
         from reconciler.engine.saved import encode_plan
         from reconciler.execute.control import Control
+        from reconciler.execute.verdicts import Depth
         from reconciler.report.document import result_document
         from reconciler.report.redact import masking
 
-        with (
-            connect(project, self.kubeconfig, self.context, self.concurrency, self.qps) as client,
-            progress_bar() as progress,
-        ):
-            control = Control(prune=self.prune, allow_mass_delete=self.allow_mass_delete, progress=progress)
+        with self.cluster.connect(project) as client, progress_bar() as progress:
+            request = commands.request_for(project, client, policy, Control(progress=progress))
+            request = replace(request, depth=Depth.EVERYTHING if self.deep else Depth.CHANGES)
             if self.out is None:
-                return plan_pass(project, client, control, deep=self.deep)
-            result, saved = plan_to_save(project, client, control, masking, deep=self.deep)
+                return commands.plan(request)
+            result, saved = plan_to_save(request, masking)
         if saved:
             write_files(self.out.parent, {self.out.name: encode_plan(saved, result_document(result))})
         else:

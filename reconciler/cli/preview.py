@@ -5,26 +5,14 @@ from pathlib import Path
 
 import typer
 
-from reconciler.cli import options, planner
-from reconciler.core import defaults
+from reconciler.cli import groups, options, planner
 from reconciler.core.problems import Failure, failure
 
 
 def preview(
-    location: options.Location = ".",
-    ref: options.Ref = None,
-    path: options.Subfolder = "",
-    target: options.Target = None,
-    base: planner.Base = None,
-    deep: planner.Deep = False,
-    out: planner.Out = None,
-    exit_code: planner.ExitCode = False,
-    no_prune: options.NoPrune = False,
-    allow_mass_delete: options.AllowMassDelete = False,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-    concurrency: options.Concurrency = defaults.CONCURRENCY,
-    qps: options.Qps = 0,
+    *,
+    where: groups.Where,
+    asked: planner.Planner,
     output: planner.Output = planner.Format.MARKDOWN,
     verbose: options.Verbose = False,
 ) -> None:
@@ -38,7 +26,6 @@ def preview(
       reconciler preview
       reconciler preview --base origin/main --target staging
     """
-    from reconciler.cli.locating import open_source
     from reconciler.cli.output import reporting
     from reconciler.cli.publishing import publish
     from reconciler.cli.targets import plan_document
@@ -47,21 +34,10 @@ def preview(
     from reconciler.report.document import failure_document
     from reconciler.report.targets import is_pending
 
-    asked = planner.Planner(
-        base=base,
-        deep=deep,
-        out=out,
-        prune=not no_prune,
-        allow_mass_delete=allow_mass_delete,
-        kubeconfig=kubeconfig,
-        context=context,
-        concurrency=concurrency,
-        qps=qps,
-    )
     with reporting(output):
         job = current_job(os.environ)
-        source = open_source(location, ref, path)
-    named = None
+        source = where.open()
+    named, target = None, where.target
     try:
         with source:
             snapshot = source.read()
@@ -72,13 +48,20 @@ def preview(
     except Failure as error:
         document = failure_document(error.problems, named) | {"target": target}
     publish(document, job, source.prefix, output, verbose=verbose)
-    if exit_code and is_pending(document):
+    if asked.exit_code and is_pending(document):
         raise typer.Exit(3)
 
 
 def _with_level(asked: planner.Planner, pull_request_base: str | None) -> planner.Planner:
     """A cluster that is configured but out of reach is an error, never a reason to compare offline."""
-    if asked.base or asked.deep or asked.out or asked.kubeconfig or asked.context or _has_ambient_cluster():
+    if (
+        asked.base
+        or asked.deep
+        or asked.out
+        or asked.cluster.kubeconfig
+        or asked.cluster.context
+        or _has_ambient_cluster()
+    ):
         return asked
     if not pull_request_base:
         raise failure(

@@ -1,13 +1,7 @@
-from reconciler.cli import options
+from reconciler.cli import groups, options
 
 
-def render(
-    location: options.Location = ".",
-    ref: options.Ref = None,
-    path: options.Subfolder = "",
-    target: options.Target = None,
-    output: options.ManifestOutput = options.ManifestFormat.YAML,
-) -> None:
+def render(*, where: groups.Where, output: options.ManifestOutput = options.ManifestFormat.YAML) -> None:
     """Print the manifests in the order of applying, with no cluster.
 
     What depends on live facts is left out, with a note. This is the one command that prints Secrets.
@@ -17,15 +11,15 @@ def render(
       reconciler render
       reconciler render --target staging -o json
     """
-    from reconciler.cli.locating import open_source
     from reconciler.cli.output import print_lines, print_manifests, reporting
     from reconciler.engine.project import load
     from reconciler.engine.resolve import resolve_offline
     from reconciler.report.wording import printable
 
-    with reporting(output), open_source(location, ref, path) as source:
-        wanted = resolve_offline(load(source.read(), target))
-    manifests = [wanted.objects[each].manifest for level in wanted.order.levels for each in level]
-    print_manifests(manifests, output)
+    with reporting(output), where.open() as source:
+        wanted = resolve_offline(load(source.read(), where.target))
+    print_manifests(
+        [wanted.objects[each].manifest for level in wanted.order.levels for each in level], output
+    )
     notes = (note for note in wanted.resolution.notes if not note.standing)
     print_lines((printable(f"note: {note.spec}: {note.text}") for note in notes), err=True)

@@ -1,10 +1,11 @@
 import os
+import threading
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reconciler.cli import options
+from reconciler.cli import groups, options
 from reconciler.core import defaults
 
 if TYPE_CHECKING:
@@ -17,10 +18,9 @@ class Forge(StrEnum):
 
 
 def run(
+    *,
     location: options.Location,
-    ref: options.Ref = None,
-    path: options.Subfolder = "",
-    target: options.Target = None,
+    revision: groups.Revision,
     interval: options.Interval = defaults.INTERVAL,
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="For the page, the probes, the metrics and the webhooks.")
@@ -40,14 +40,8 @@ def run(
         str | None,
         typer.Option(metavar="OWNER/NAME", help="The repository there, if SOURCE's path does not give it."),
     ] = None,
-    wait: options.Wait = False,
-    timeout: options.Timeout = defaults.TIMEOUT,
-    batch_size: options.BatchSize = defaults.BATCH_SIZE,
-    no_prune: options.NoPrune = False,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-    concurrency: options.Concurrency = defaults.CONCURRENCY,
-    qps: options.Qps = 0,
+    pace: groups.Pace,
+    cluster: groups.Cluster,
 ) -> None:
     """Keep the cluster in step with a branch or tag, until stopped.
 
@@ -61,33 +55,34 @@ def run(
       reconciler run git@git.example:shop.git --listen 0.0.0.0:8080 --private-page
     """
     from reconciler.cli.output import start_logging
-    from reconciler.cli.session import connect, stop_signals
-    from reconciler.controller.alarm import Alarm
-    from reconciler.controller.service import Service
+    from reconciler.cli.session import stop_signals
     from reconciler.core.problems import Failure
     from reconciler.execute.control import Control
     from reconciler.report.logs import JsonFormatter
+    from reconciler.server.service import Service
     from reconciler.source.source import Source
 
     host, _, port = listen.rpartition(":")
     if not port.isdecimal() or int(port) > 65535 or ":" not in listen:
         raise typer.BadParameter("write HOST:PORT, such as 127.0.0.1:8080", param_hint="--listen")
-    seconds = options.interval_seconds(interval)
-    patience = options.seconds(timeout, "--timeout")
+    seconds, patience = options.interval_seconds(interval), pace.seconds
     service = Service(
-        lambda commit: Source(location, commit or ref, path, git_credentials),
-        target,
-        lambda project: connect(project, kubeconfig, context, concurrency, qps, writes=True, attended=False),
+        lambda commit: Source(location, commit or revision.ref, revision.path, git_credentials),
+        revision.target,
+        lambda project: cluster.connect(project, writes=True, attended=False),
         seconds,
         (host.strip("[]") or "0.0.0.0", int(port)),
         private_page,
         _reporter(commit_status, location, status_api, status_repository) if commit_status else None,
     )
     start_logging(JsonFormatter())
-    alarm = Alarm()
-    with stop_signals(lambda: alarm.ring("stop")) as stopping:
+    ended = threading.Event()
+    with (
+        stop_signals(ended.set) as stopping,
+        service.serving(pace.policy(), Control(patience, stopping=stopping)) as controller,
+    ):
         try:
-            service.run(Control(wait, patience, batch_size, not no_prune, stopping=stopping), alarm)
+            controller.run(ended)
         except Failure:
             # Stopping ends a credential plugin that is under way, which is no fault.
             if not stopping():

@@ -1,4 +1,4 @@
-"""What a command that reaches a cluster sets up: the client, the progress bar and Ctrl-C."""
+"""What a command that reaches a cluster sets up: the progress bar and Ctrl-C."""
 
 import logging
 import signal
@@ -9,31 +9,15 @@ from contextlib import contextmanager
 
 from reconciler import process
 from reconciler.cluster.client import Client
-from reconciler.cluster.credentials import Access
-from reconciler.engine.project import Project
 from reconciler.execute.control import Progress
 
 log = logging.getLogger(__name__)
 
 
-def connect(
-    project: Project,
-    kubeconfig: str | None,
-    context: str | None,
-    concurrency: int,
-    qps: float,
-    *,
-    writes: bool = False,
-    attended: bool = True,
-) -> Client:
-    # Raises for a project that names no inventory, before any credential is touched.
-    _ = project.identity
-    client = Client(Access(kubeconfig, context, project.settings.context, attended), concurrency, qps)
-    if writes:
-        name, server = client.transport.context, client.transport.host
-        where = f"context {name}" if name else "this pod's cluster"
-        log.info("writing to %s at %s", where, server, extra={"fields": {"context": name, "server": server}})
-    return client
+def announce(client: Client) -> None:
+    name, server = client.transport.context, client.transport.host
+    where = f"context {name}" if name else "this pod's cluster"
+    log.info("writing to %s at %s", where, server, extra={"fields": {"context": name, "server": server}})
 
 
 @contextmanager
@@ -70,9 +54,9 @@ def stop_signals(also: Callable[[], None] = lambda: None) -> Iterator[Callable[[
             signal.signal(number, process.die)
         asked.set()
         # The interrupted code may hold any lock, so the rest happens on another thread.
-        threading.Thread(target=announce, daemon=True).start()
+        threading.Thread(target=notify, daemon=True).start()
 
-    def announce() -> None:
+    def notify() -> None:
         log.warning("stopping after the requests under way; signal again to end at once")
         process.stop()
         also()

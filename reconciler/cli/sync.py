@@ -3,8 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reconciler.cli import options
-from reconciler.core import defaults
+from reconciler.cli import groups, options
 from reconciler.core.problems import failure
 
 if TYPE_CHECKING:
@@ -12,24 +11,15 @@ if TYPE_CHECKING:
 
 
 def sync(
-    location: options.Location = ".",
-    ref: options.Ref = None,
-    path: options.Subfolder = "",
-    target: options.Target = None,
+    *,
+    where: groups.Where,
     git_credentials: options.GitCredentials = None,
     plan: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Do just what plan --out saved there, or refuse."),
+        Path | None, typer.Option(metavar="FILE", help="Do just what plan --out saved there, or refuse.")
     ] = None,
-    wait: options.Wait = False,
-    timeout: options.Timeout = defaults.TIMEOUT,
-    batch_size: options.BatchSize = defaults.BATCH_SIZE,
-    no_prune: options.NoPrune = False,
+    pace: groups.Pace,
     allow_mass_delete: options.AllowMassDelete = False,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-    concurrency: options.Concurrency = defaults.CONCURRENCY,
-    qps: options.Qps = 0,
+    cluster: groups.Cluster,
     output: options.Output = options.Format.TEXT,
     verbose: options.Verbose = False,
     # Left unknown, it would be answered with its nearest spelling, --no-prune, which writes.
@@ -44,31 +34,23 @@ def sync(
       reconciler sync --target production --wait --timeout 10m
       reconciler sync https://git.example/shop.git --ref v1.4 --path deploy
     """
-    from reconciler.cli.locating import open_source
     from reconciler.cli.output import reporting, show_result
-    from reconciler.cli.session import connect, progress_bar, stop_signals
-    from reconciler.engine.passes import sync_pass
-    from reconciler.engine.reviewed import sync_saved
+    from reconciler.engine import commands
+    from reconciler.engine.review import sync_saved
     from reconciler.engine.suspension import load_to_sync
-    from reconciler.execute.control import Control
     from reconciler.report.redact import masking
 
     if dry_run:
         raise typer.BadParameter("a sync always writes; use `reconciler plan`", param_hint="--dry-run")
-    patience = options.seconds(timeout, "--timeout")
-    with reporting(output), open_source(location, ref, path, git_credentials) as source:
-        saved = _read_plan(plan, no_prune, allow_mass_delete) if plan else None
-        project = load_to_sync(source, target)
-        with (
-            connect(project, kubeconfig, context, concurrency, qps, writes=True) as client,
-            progress_bar() as progress,
-            stop_signals() as stopping,
-        ):
-            control = Control(wait, patience, batch_size, not no_prune, allow_mass_delete, progress, stopping)
+    patience, policy = pace.seconds, pace.policy(allow_mass_delete=allow_mass_delete)
+    with reporting(output), where.open(git_credentials) as source:
+        saved = _read_plan(plan, pace.no_prune, allow_mass_delete) if plan else None
+        project = load_to_sync(source, where.target)
+        with cluster.session(project, writes=True, timeout=patience) as (client, control):
             if saved:
-                result = sync_saved(saved, project, source, client, control, masking)
+                result = sync_saved(saved, project, source, client, policy, control, masking)
             else:
-                result = sync_pass(project, source, client, control)
+                result = commands.sync(project, source, client, policy, control)
     show_result(result, output, verbose=verbose)
 
 

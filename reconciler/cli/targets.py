@@ -46,7 +46,7 @@ def _check(asked: Planner, settings: Settings) -> None:
     if asked.out and len(settings.targets) > 1:
         raise failure("--out saves the plan of one target, and this project has several", hint=hint)
     contexts = {settings.for_target(each).context for each in settings.targets}
-    if asked.context and not asked.base and len(contexts) > 1:
+    if asked.cluster.context and not asked.base and len(contexts) > 1:
         raise failure("--context names one cluster, and the targets have different contexts", hint=hint)
 
 

@@ -1,11 +1,9 @@
-from reconciler.cli import options
+from reconciler.cli import groups, options
 
 
 def validate(
-    location: options.Location = ".",
-    ref: options.Ref = None,
-    path: options.Subfolder = "",
-    target: options.Target = None,
+    *,
+    where: groups.Where,
     output: options.Output = options.Format.TEXT,
 ) -> None:
     """Report every mistake in a repository, with no cluster.
@@ -17,13 +15,12 @@ def validate(
       reconciler validate
       reconciler validate --ref origin/main -o json
     """
-    from reconciler.cli.locating import open_source
     from reconciler.cli.output import reporting, show
     from reconciler.core.text import count
     from reconciler.engine import offline
     from reconciler.report.document import validation_document
 
-    with reporting(output), open_source(location, ref, path) as source:
-        document = validation_document(offline.validate(source.read(), target))
+    with reporting(output), where.open() as source:
+        document = validation_document(offline.validate(source.read(), where.target))
     found = f"Valid: {count(document['specs'], 'spec')} and {count(document['manifests'], 'manifest')}."
     show(document, output, [found] if document["valid"] else [])

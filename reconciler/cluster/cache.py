@@ -1,25 +1,26 @@
-"""A reader that answers from watches, so that a pass with nothing to do sends no request."""
+"""A reader that answers from informers, so that a pass with nothing to do sends no request."""
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 from reconciler.cluster.client import Client
-from reconciler.cluster.discovery import Discovery
+from reconciler.cluster.discovery import Discovery, discover
 from reconciler.cluster.errors import ApiError
 from reconciler.cluster.informer import Informer
-from reconciler.cluster.reader import Found, Reader, unknown
-from reconciler.core.facts import Fact, Query, Unknown
+from reconciler.cluster.reader import Reader, unknown
+from reconciler.core.facts import Fact, Found, Query, Unknown, View, contents
 from reconciler.core.objects import CRD, JOB, Manifest, ObjectRef, Resource
 from reconciler.core.selectors import Selector
 
 # How long a refusal is believed. A confined account is refused every cluster-wide list.
 _REFUSAL_LIFETIME = 300.0
 
-Hearer = Callable[[Manifest | None, Manifest | None, bool], None]
-"""Gets an object as it was and as it is, and whether a pass has read it, and not only the status page."""
+Handler = Callable[[Manifest | None, Manifest | None, bool], None]
+"""Gets an object as it was and as it is, and whether anything that a pass has read of it has changed."""
 
 
 class _Key(NamedTuple):
@@ -29,34 +30,52 @@ class _Key(NamedTuple):
     name: str
 
 
+@dataclass
+class _Cache:
+    informers: dict[_Key, Informer] = field(default_factory=dict)
+    views: dict[_Key, frozenset[View]] = field(default_factory=dict)
+    starting: dict[_Key, threading.Lock] = field(default_factory=dict)
+    refusals: dict[_Key, tuple[float, Unknown]] = field(default_factory=dict)
+    used: set[_Key] = field(default_factory=set)
+    gone_jobs: set[ObjectRef] = field(default_factory=set)
+    discovery: Discovery | None = None
+
+
 class CachedReader(Reader):
-    def __init__(self, client: Client, hearer: Hearer) -> None:
+    def __init__(self, client: Client, handler: Handler) -> None:
         super().__init__(client)
-        self._hearer = hearer
-        self._mirrors: dict[_Key, Informer] = {}
-        self._refusals: dict[_Key, tuple[float, Unknown]] = {}
-        self._used: set[_Key] = set()
-        self._decisive: set[_Key] = set()
-        self._gone_jobs: set[ObjectRef] = set()
-        self._discovery: Discovery | None = None
-        self._afresh = self._looking = False
-        self._starting: dict[_Key, threading.Lock] = {}
+        self._handler, self._cache = handler, _Cache()
+        self._is_passive = self._reads_facts_afresh = False
 
     def discovery(self) -> Discovery:
-        self._discovery = self._discovery or super().discovery()
-        return self._discovery
+        self._cache.discovery = found = self._cache.discovery or discover(self.client.transport)
+        return found
 
-    def collection(self, resource: Resource, namespace: str, selector: Selector, name: str = "") -> Fact:
-        key = _Key(resource, namespace, selector, name)
-        if (wider := key._replace(namespace="")) in self._mirrors:
+    def passive(self) -> Self:
+        reader = copy(self)
+        reader._is_passive, reader._reads_facts_afresh = True, False
+        return reader
+
+    def confirming(self, deletes: bool) -> Self | None:
+        """A watch can lag, and a deletion cannot be undone. A version that has gone may have a successor."""
+        reader = copy(self)
+        reader._reads_facts_afresh = True
+        return reader if deletes or self._cache.discovery is None else None
+
+    def collection(
+        self, resource: Resource, namespace: str, selector: Selector, name: str = "", view: View = contents
+    ) -> Fact:
+        cache, key = self._cache, _Key(resource, namespace, selector, name)
+        if (wider := key._replace(namespace="")) in cache.informers:
             key = wider
-        self._used.add(key)
-        self._decisive |= set() if self._looking else {key}
-        with self._starting.setdefault(key, threading.Lock()):
-            mirror = self._mirror(key)
-        if not isinstance(mirror, Informer):
-            return mirror
-        items = mirror.items()
+        cache.used.add(key)
+        with cache.starting.setdefault(key, threading.Lock()):
+            if not self._is_passive:
+                cache.views[key] = cache.views.get(key, frozenset()) | {view}
+            informer = self._informer(key)
+        if isinstance(informer, Unknown):
+            return informer
+        items = informer.items()
         return (
             items
             if key.namespace == namespace
@@ -64,97 +83,83 @@ class CachedReader(Reader):
         )
 
     def facts(self, discovery: Discovery, queries: Iterable[Query]) -> dict[Query, Fact]:
-        return (
-            Reader(self.client).facts(discovery, queries)
-            if self._afresh and not self._looking
-            else super().facts(discovery, queries)
-        )
+        return Reader.facts(Reader(self.client) if self._reads_facts_afresh else self, discovery, queries)
 
     def outsiders(self, wanted: Mapping[Resource, list[ObjectRef]]) -> dict[ObjectRef, Found]:
         """A Job that was cleaned up stays wanted and absent, and would be asked for in every pass."""
-        unsure = {
-            resource: [ref for ref in refs if ref not in self._gone_jobs] for resource, refs in wanted.items()
-        }
+        gone = self._cache.gone_jobs
+        unsure = {resource: [ref for ref in refs if ref not in gone] for resource, refs in wanted.items()}
         found = super().outsiders(unsure)
-        self._gone_jobs |= {
+        gone.update(
             ref for refs in unsure.values() for ref in refs if ref.group_kind == JOB and not found.get(ref)
-        }
+        )
         return found
 
     def learn(
         self, resource: Resource, ref: ObjectRef, now: Manifest | None, deleted: Manifest | None = None
     ) -> None:
-        self._gone_jobs.discard(ref)
+        self._cache.gone_jobs.discard(ref)
         if ref.group_kind == CRD or ref.kind == "APIService":
-            self._discovery = None
-        for key, mirror in list(self._mirrors.items()):
+            self._cache.discovery = None
+        for key, informer in list(self._cache.informers.items()):
             if key.resource == resource and (item := now or deleted):
-                mirror.anticipate(item, deleted=now is None)
+                informer.anticipate(item, deleted=now is None)
 
-    def doubt(self) -> None:
-        """Forgets all that no watch keeps current."""
-        self._discovery = None
-        self._refusals.clear()
-        self._gone_jobs.clear()
-
-    @contextmanager
-    def asking_afresh(self) -> Iterator[None]:
-        """Facts come from the server meanwhile. A watch can lag, and a deletion cannot be undone."""
-        self._afresh = True
-        try:
-            yield
-        finally:
-            self._afresh = False
-
-    @contextmanager
-    def only_looking(self) -> Iterator[None]:
-        before, self._looking = self._looking, True
-        try:
-            yield
-        finally:
-            self._looking = before
+    def invalidate(self) -> None:
+        """Forgets all that no informer keeps current."""
+        self._cache.discovery = None
+        self._cache.refusals.clear()
+        self._cache.gone_jobs.clear()
 
     def drop_unused(self) -> None:
-        """Ends the watches that nobody has read since the last call."""
-        for key in self._mirrors.keys() - self._used:
-            self._mirrors.pop(key).stop()
-            self._starting.pop(key, None)
-        self._decisive &= self._used
-        self._used = set()
+        """Ends the informers that nobody has read since the last call."""
+        cache = self._cache
+        for key in cache.starting.keys() - cache.used:
+            del cache.starting[key]
+            cache.views.pop(key, None)
+            if informer := cache.informers.pop(key, None):
+                informer.stop()
+        cache.used.clear()
 
     def close(self) -> None:
-        self._used = set()
+        """Whatever is read after this is listed anew."""
+        self._cache.used.clear()
         self.drop_unused()
+        self.invalidate()
 
-    def _mirror(self, key: _Key) -> Informer | Unknown:
-        if (known := self._mirrors.get(key)) and known.error is None:
+    def _informer(self, key: _Key) -> Informer | Unknown:
+        cache = self._cache
+        if (known := cache.informers.get(key)) and known.error is None:
             return known
-        if key in self._refusals and time.monotonic() < self._refusals[key][0]:
-            return self._refusals[key][1]
+        if key in cache.refusals and time.monotonic() < cache.refusals[key][0]:
+            return cache.refusals[key][1]
 
-        def hear(before: Manifest | None, after: Manifest | None) -> None:
-            if self._mirrors.get(key) is fresh or fresh.version:
-                self._hearer(before, after, key in self._decisive)
+        def handle(before: Manifest | None, after: Manifest | None) -> None:
+            if cache.informers.get(key) is fresh or fresh.version:
+                views = cache.views.get(key, ())
+                self._handler(
+                    before, after, any((before and view(before)) != (after and view(after)) for view in views)
+                )
 
-        fresh = Informer(self.client, key.resource, hear, key.namespace, key.selector, key.name)
+        fresh = Informer(self.client, key.resource, handle, key.namespace, key.selector, key.name)
         try:
-            self._mirrors[key] = fresh.start()
+            cache.informers[key] = fresh.start()
         except ApiError as error:
             if error.status == 403:
-                self._refusals[key] = time.monotonic() + _REFUSAL_LIFETIME, unknown(error)
+                cache.refusals[key] = time.monotonic() + _REFUSAL_LIFETIME, unknown(error)
             if error.status == 404:
-                self._discovery = None
+                cache.discovery = None
             # After any other failure the broken watch stays, as it tells of changes once it is back.
             if known and error.status in (403, 404):
-                self._mirrors.pop(key).stop()
+                cache.informers.pop(key).stop()
             return unknown(error)
         if known:
             known.stop()
-            # The reader may be the page, and no pass has heard what changed while the watch was broken.
+            # The reader may be the status, and no pass has heard what changed while the watch was broken.
             if _versions(known) != _versions(fresh):
-                self._hearer(None, None, key in self._decisive)
+                self._handler(None, None, key in cache.views)
         return fresh
 
 
-def _versions(mirror: Informer) -> set[str]:
-    return {item["metadata"]["resourceVersion"] for item in mirror.items()}
+def _versions(informer: Informer) -> set[str]:
+    return {item["metadata"]["resourceVersion"] for item in informer.items()}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote
@@ -9,7 +10,7 @@ from urllib.parse import quote
 from reconciler.cluster.credentials import Access, Credentials
 from reconciler.cluster.errors import ApiError
 from reconciler.cluster.throttle import Throttle
-from reconciler.cluster.transport import JSON, Params, Transport
+from reconciler.cluster.transport import JSON, Fence, Params, Transport
 from reconciler.core import defaults
 from reconciler.core.objects import Manifest, Resource
 from reconciler.core.selectors import EVERYTHING, Selector
@@ -49,6 +50,13 @@ class Client:
     def __init__(self, access: Access, concurrency: int = defaults.CONCURRENCY, qps: float = 0.0) -> None:
         self.throttle = Throttle(concurrency, qps)
         self.transport = Transport(Credentials(access), self.throttle)
+        self._fence: Fence | None = None
+
+    def fenced(self, fence: Fence) -> Self:
+        """A client on the same connections, whose writes stop with one Lease."""
+        writer = copy(self)
+        writer._fence = fence
+        return writer
 
     def __enter__(self) -> Self:
         return self
@@ -160,7 +168,9 @@ class Client:
             "preconditions": {key: target["metadata"][key] for key in keys},
         }
         try:
-            answer: Manifest = self.transport.request("DELETE", _path_to(resource, target), body=options)
+            answer: Manifest = self.transport.request(
+                "DELETE", _path_to(resource, target), body=options, fence=self._fence
+            )
         except ApiError as error:
             is_absent = error.status == 404 and not error.is_unserved
             if is_absent or (error.status == 409 and "UID" in error.raw_message):
@@ -189,7 +199,13 @@ class Client:
         }
         path = path_of(resource, namespace)
         self.transport.request(
-            "DELETE", path, params, _DELETE_OPTIONS, accept=_METADATA_ONLY, retry_faults=False
+            "DELETE",
+            path,
+            params,
+            _DELETE_OPTIONS,
+            accept=_METADATA_ONLY,
+            retry_faults=False,
+            fence=self._fence,
         )
 
     def _write(
@@ -203,7 +219,7 @@ class Client:
     ) -> Manifest:
         params = {"fieldManager": FIELD_MANAGER, **params}
         answer: Manifest = self.transport.request(
-            method, path, params, body, content_type=content_type, urgent=urgent
+            method, path, params, body, content_type=content_type, urgent=urgent, fence=self._fence
         )
         return answer
 

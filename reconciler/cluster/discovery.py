@@ -32,6 +32,10 @@ class Discovery:
     def preferred(self, group_kind: tuple[str, str]) -> Resource | None:
         return next(iter(self.served.get(group_kind, ())), None)
 
+    def is_namespaced(self, group_kind: tuple[str, str]) -> bool | None:
+        resource = self.preferred(group_kind)
+        return resource and resource.namespaced
+
     def find(self, api_version: str, kind: str) -> Resource | Unknown:
         if api_version in self.down:
             return Unknown(f"the API {api_version} is registered but does not answer")

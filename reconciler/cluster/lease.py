@@ -5,7 +5,7 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 
 from reconciler.cluster.client import NAMESPACES, Client, path_of
@@ -28,10 +28,59 @@ _POLL = 0.5
 _ATTEMPTS = 8
 
 
-class Lease:
-    def __init__(self, client: Client, identity: Identity, role: str) -> None:
+class Leases:
+    """Those of one process: a project's own, and for a while that of a project that it takes over."""
+
+    def __init__(self, client: Client, role: str, is_alive: Callable[[], bool] = lambda: True) -> None:
         self.holder = f"{role}@{socket.gethostname()}-{secrets.token_hex(4)}"
-        self._client, self._identity = client, identity
+        self._client, self._is_alive = client, is_alive
+        self._leases: dict[Identity, Lease] = {}
+
+    def get(self, identity: Identity) -> "Lease | None":
+        return self._leases.get(identity)
+
+    def holds(self, identities: Sequence[Identity]) -> bool:
+        return all((lease := self.get(identity)) and lease.is_held for identity in identities)
+
+    def try_acquire(self, identities: Sequence[Identity]) -> str | None:
+        """Takes them from the last to the first, or says who holds one."""
+        for identity in reversed(identities):
+            lease = self._leases.setdefault(
+                identity, Lease(self._client, identity, self.holder, self._is_alive)
+            )
+            if not lease.is_held and (other := lease.try_acquire()):
+                return other
+        return None
+
+    def acquire(self, identities: Sequence[Identity], timeout: float, stopping: Callable[[], bool]) -> Client:
+        """Waits for another command to finish. Refuses while `run` leads, since that never finishes."""
+        deadline, announced, identity = time.monotonic() + timeout, None, identities[0]
+        while other := self.try_acquire(identities):
+            if other.startswith(f"{DAEMON}@"):
+                raise failure(
+                    f"`reconciler run` leads {identity} ({other}) and would undo this",
+                    hint="push the change to the branch that it follows, or stop it first",
+                )
+            if time.monotonic() > deadline or stopping():
+                raise failure(f"{other} is still writing to {identity}", hint="raise --timeout")
+            if other != announced:
+                log.info("waiting for %s, which is writing to %s", other, identity)
+                announced = other
+            time.sleep(_POLL)
+        return self._leases[identity].writer
+
+    def release(self, *, keep: Container[Identity] = (), delete: Container[Identity] = ()) -> None:
+        for identity in [each for each in self._leases if each not in keep]:
+            self._leases.pop(identity).release(delete=identity in delete)
+
+
+class Lease:
+    def __init__(
+        self, client: Client, identity: Identity, holder: str, is_alive: Callable[[], bool] = lambda: True
+    ) -> None:
+        """It is renewed only while its owner `is_alive`, so that one who is stuck does not keep it."""
+        self.holder, self.writer = holder, client.fenced(self._check)
+        self._client, self._identity, self._is_alive = client, identity, is_alive
         self._changed = threading.Condition()
         self._writing = threading.Lock()
         self._held: Manifest | None = None
@@ -42,32 +91,14 @@ class Lease:
     def is_held(self) -> bool:
         return self._held is not None
 
-    def acquire(self, timeout: float, stopping: Callable[[], bool]) -> None:
-        """Waits for another command to finish. Refuses while `run` leads, since that never finishes."""
-        deadline = time.monotonic() + timeout
-        announced = None
-        while other := self.try_acquire():
-            if other.startswith(f"{DAEMON}@"):
-                raise failure(
-                    f"`reconciler run` leads {self._identity} ({other}) and would undo this",
-                    hint="push the change to the branch that it follows, or stop it first",
-                )
-            if time.monotonic() > deadline or stopping():
-                raise failure(f"{other} is still writing to {self._identity}", hint="raise --timeout")
-            if other != announced:
-                log.info("waiting for %s, which is writing to %s", other, self._identity)
-                announced = other
-            time.sleep(_POLL)
-
     def try_acquire(self) -> str | None:
-        """Takes the Lease, renews it from then on and fences the client's writes; or says who holds it."""
+        """Takes the Lease and renews it from then on; or says who holds it."""
         for _ in range(_ATTEMPTS):
             current = self._read()
             other = self._live_holder(current)
             if other and other != self.holder:
                 return other
             if self._write(current):
-                self._client.transport.fence = self._check
                 self._released = threading.Event()
                 threading.Thread(target=self._renew, args=[self._released], name="lease", daemon=True).start()
                 return None
@@ -86,7 +117,6 @@ class Lease:
                 self._set(None)
 
     def _delete(self, metadata: Manifest) -> None:
-        # Urgent, as the fence may be that of another Lease, which is released already.
         path = path_of(LEASES, metadata["namespace"], metadata["name"])
         options = {"preconditions": {"resourceVersion": metadata["resourceVersion"]}}
         self._client.transport.request("DELETE", path, body=options, urgent=True)
@@ -112,6 +142,10 @@ class Lease:
         while not released.wait(pause):
             with self._writing:
                 if released.is_set():
+                    return
+                if not self._is_alive():
+                    log.error("the pass under way makes no progress, so the Lease is given up")
+                    self._set(None)
                     return
                 try:
                     if not self._write(self._held) and not self._write_again():

@@ -9,14 +9,12 @@ from reconciler.cluster.discovery import Discovery, discover
 from reconciler.cluster.errors import ApiError
 from reconciler.cluster.parallel import side_by_side
 from reconciler.core import wellknown
-from reconciler.core.facts import Fact, Query, Unknown
-from reconciler.core.objects import Manifest, ObjectRef, Resource
+from reconciler.core.facts import Fact, Found, Query, Unknown, View, contents
+from reconciler.core.objects import CRD, Manifest, ObjectRef, Resource, annotations_of, dig, is_our_apply
 from reconciler.core.selectors import Selector, requirement
 
 # Up to this many objects of a kind are fetched one by one; past it, a list says which exist.
 _FEW = 4
-
-Found = Manifest | Unknown | None
 
 
 @dataclass
@@ -28,15 +26,27 @@ class Live:
 
 
 class Reader:
-    """Asks the server every time. `run` has a subclass that answers from watches."""
+    """For one command: it asks the server every time. `run` has a subclass that answers from informers."""
 
     def __init__(self, client: Client) -> None:
         self.client = client
+        self._discovery: Discovery | None = None
 
     def discovery(self) -> Discovery:
-        return discover(self.client.transport)
+        self._discovery = self._discovery or discover(self.client.transport)
+        return self._discovery
 
-    def collection(self, resource: Resource, namespace: str, selector: Selector, name: str = "") -> Fact:
+    def passive(self) -> "Reader":
+        """For what decides no write, so that a change in it starts no pass."""
+        return self
+
+    def confirming(self, deletes: bool) -> "Reader | None":
+        """The reader to plan with again, where what this one has said may be out of date."""
+        return None
+
+    def collection(
+        self, resource: Resource, namespace: str, selector: Selector, name: str = "", view: View = contents
+    ) -> Fact:
         try:
             return self.client.list(resource, namespace, selector, name=name).items
         except ApiError as error:
@@ -45,7 +55,9 @@ class Reader:
     def learn(
         self, resource: Resource, ref: ObjectRef, now: Manifest | None, deleted: Manifest | None = None
     ) -> None:
-        """Hears of our own write. Only a reader that remembers things has to."""
+        """Hears of our own write."""
+        if ref.group_kind == CRD or ref.kind == "APIService":
+            self._discovery = None
 
     def only_looking(self) -> AbstractContextManager[None]:
         """What is read meanwhile decides no write, so it may come from a watch and starts no pass."""
@@ -57,7 +69,11 @@ class Reader:
             if isinstance(resource, Unknown):
                 return query, resource
             return query, self.collection(
-                resource, query.namespace if resource.namespaced else "", query.selector, query.name
+                resource,
+                query.namespace if resource.namespaced else "",
+                query.selector,
+                query.name,
+                query.view,
             )
 
         return dict(side_by_side(self.client, answer, dict.fromkeys(queries)))
@@ -67,7 +83,9 @@ class Reader:
         label = Selector((requirement(wellknown.PART_OF, "In", *applysets),))
         live = Live()
         unlabelled = {}
-        listed = side_by_side(self.client, lambda each: (each, self.across(*each, label)), wanted.items())
+        listed = side_by_side(
+            self.client, lambda each: (each, self.across(*each, label, managed_part)), wanted.items()
+        )
         for (resource, refs), (items, unreadable) in listed:
             found = {ObjectRef.of(item): item for item in items}
             for ref in refs:
@@ -79,16 +97,16 @@ class Reader:
         return live
 
     def across(
-        self, resource: Resource, refs: Collection[ObjectRef], selector: Selector
+        self, resource: Resource, refs: Collection[ObjectRef], selector: Selector, view: View
     ) -> tuple[list[Manifest], dict[str, Unknown]]:
         """What matches in the namespaces of `refs`, and maybe beyond; and those that cannot be read."""
         namespaces = sorted({ref.namespace for ref in refs})
-        everywhere = self._existing(resource, namespaces[0] if len(namespaces) == 1 else "", selector)
+        everywhere = self._existing(resource, namespaces[0] if len(namespaces) == 1 else "", selector, view)
         if not isinstance(everywhere, Unknown):
             return everywhere, {}
         if len(namespaces) == 1 or not everywhere.forbidden:
             return [], dict.fromkeys(namespaces, everywhere)
-        each = {namespace: self._existing(resource, namespace, selector) for namespace in namespaces}
+        each = {namespace: self._existing(resource, namespace, selector, view) for namespace in namespaces}
         return (
             [item for fact in each.values() if not isinstance(fact, Unknown) for item in fact],
             {namespace: fact for namespace, fact in each.items() if isinstance(fact, Unknown)},
@@ -106,9 +124,9 @@ class Reader:
         except ApiError as error:
             return unknown(error)
 
-    def _existing(self, resource: Resource, namespace: str, selector: Selector) -> Fact:
+    def _existing(self, resource: Resource, namespace: str, selector: Selector, view: View) -> Fact:
         """A kind whose CRD was deleted has no objects."""
-        fact = self.collection(resource, namespace, selector)
+        fact = self.collection(resource, namespace, selector, view=view)
         return [] if isinstance(fact, Unknown) and fact.not_served else fact
 
     def _possibly_present(
@@ -124,6 +142,24 @@ class Reader:
                     continue
                 return [(resource, ref) for ref in refs if ref in present]
         return [(resource, ref) for ref in refs]
+
+
+def managed_part(live: Manifest) -> object:
+    """All of a managed object but what controllers keep beside it: its status and their own annotations."""
+    metadata = live["metadata"]
+    entries = (entry for entry in metadata.get("managedFields") or () if entry.get("subresource") != "status")
+    stated = [
+        entry
+        for entry in entries
+        if is_our_apply(entry) or entry.get("manager", "").startswith(wellknown.BY_HAND)
+    ]
+    keys = {
+        key[2:]
+        for entry in stated
+        for key in dig(entry, "fieldsV1", "f:metadata", "f:annotations", default=())
+    }
+    annotations = {key: value for key, value in annotations_of(live).items() if key in keys}
+    return contents(live), annotations, metadata.get("finalizers"), metadata.get("ownerReferences")
 
 
 def unknown(error: ApiError) -> Unknown:

@@ -18,6 +18,7 @@ from reconciler import __version__
 from reconciler.cluster.credentials import Credentials, Session
 from reconciler.cluster.errors import UNCONVERTIBLE, ApiError, Halted
 from reconciler.cluster.throttle import Throttle
+from reconciler.core import backoff
 from reconciler.core.problems import Problem
 
 JSON = "application/json"
@@ -27,7 +28,7 @@ _CONNECT_TIMEOUT = 5.0
 # A little past the server's own limit of 60 s, so that its answer arrives first.
 _READ_TIMEOUT = 70.0
 _THROTTLE_PATIENCE = 300.0
-_FAULT_PAUSES = (0.1, 0.3, 0.8, 1.5, 3.0)
+_RETRIES = 5
 _TRANSIENT = frozenset({500, 502, 503, 504})
 # Server-side apply reports a body that does not fit the schema as a 500.
 _PERMANENT = b"failed to create typed"
@@ -35,14 +36,14 @@ _PERMANENT = b"failed to create typed"
 _CLOCK_TOLERANCE = 3.0
 _UNPRINTABLE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
+Fence = Callable[[], None]
+"""Called before every attempt at a write; raises Halted once writing is no longer allowed."""
 Params = Mapping[str, str | int | None]
 
 
 class Transport:
     def __init__(self, credentials: Credentials, throttle: Throttle) -> None:
         self.throttle = throttle
-        self.fence: Callable[[], None] = lambda: None
-        """Called before every attempt at a write; raises Halted once writing is no longer allowed."""
         self.host = credentials.session().host
         self.context = credentials.context
         self._credentials = credentials
@@ -68,13 +69,21 @@ class Transport:
         accept: str = JSON,
         urgent: bool = False,
         retry_faults: bool = True,
+        fence: Fence | None = None,
     ) -> Any:
-        """The decoded answer. An `urgent` request upholds the Lease: it is not fenced and does not queue."""
+        """The decoded answer. An `urgent` request upholds the Lease, so it does not queue."""
         headers = {"Accept": accept, "Accept-Encoding": "gzip", "Content-Type": content_type}
         payload = None if body is None else _encode(body)
         timeout = _CONNECT_TIMEOUT if urgent else _READ_TIMEOUT
         answer = self._send(
-            method, _url(path, params), headers, payload, timeout, urgent=urgent, retry_faults=retry_faults
+            method,
+            _url(path, params),
+            headers,
+            payload,
+            timeout,
+            urgent=urgent,
+            retry_faults=retry_faults,
+            fence=fence,
         )
         try:
             return json.loads(answer.data)
@@ -96,16 +105,17 @@ class Transport:
         stream: bool = False,
         urgent: bool = False,
         retry_faults: bool = True,
+        fence: Fence | None = None,
     ) -> urllib3.BaseHTTPResponse:
-        pauses = iter(_FAULT_PAUSES if retry_faults else ())
+        pauses = map(backoff.REQUEST.after, range(1, 1 + _RETRIES * retry_faults))
         give_up_at = time.monotonic() + _THROTTLE_PATIENCE
         rejected: Session | None = None
         while not self._closed.is_set():
             session = self._credentials.session(rejected)
             try:
                 with self.throttle.slot(urgent=urgent):
-                    if method != "GET" and not urgent:
-                        self.fence()
+                    if fence:
+                        fence()
                     answer = session.open(
                         method,
                         url,

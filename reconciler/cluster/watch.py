@@ -14,6 +14,7 @@ from urllib3.exceptions import HTTPError
 
 from reconciler.cluster.client import Client, Page, named, path_of
 from reconciler.cluster.errors import ApiError
+from reconciler.core import backoff
 from reconciler.core.objects import Manifest, Resource
 from reconciler.core.problems import Failure
 from reconciler.core.selectors import EVERYTHING, Selector
@@ -23,7 +24,6 @@ log = logging.getLogger(__name__)
 # The server sends a bookmark every minute, so a longer silence is a dead connection.
 SILENCE = 90.0
 _WATCH_SECONDS = (1200, 1800)
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5.0
 
 
 class Watch(ABC):
@@ -72,14 +72,14 @@ class Watch(ABC):
         self.version = page.resource_version
 
     def _follow(self) -> None:
-        pause = _FIRST_PAUSE
+        failures = 0
         while not self._stopped.is_set():
             try:
                 if not self.version:
                     self._relist()
                 for event in self._events():
                     self._take(event)
-                    pause = _FIRST_PAUSE
+                    failures = 0
             except Failure as error:
                 # 504 is the answer to a version that a restored or lagging server has not reached.
                 if isinstance(error, ApiError) and error.status in (410, 504):
@@ -93,8 +93,8 @@ class Watch(ABC):
             except Exception:
                 log.exception("internal error in the watch on %s", self._resource.plural)
                 self.version = ""
-            self._stopped.wait(pause * random.uniform(0.5, 1.0))
-            pause = min(pause * 2, _LONGEST_PAUSE)
+            failures += 1
+            self._stopped.wait(backoff.REQUEST.after(failures) * random.uniform(0.5, 1.0))
 
     def _events(self) -> Iterator[Manifest]:
         params: dict[str, str | int] = {

@@ -2,105 +2,107 @@
 
 import logging
 import secrets
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from reconciler.cluster.client import Client, path_of
+from reconciler.cluster.errors import ApiError
 from reconciler.cluster.informer import Informer
-from reconciler.cluster.lease import DAEMON, LEASES, Lease
-from reconciler.core.objects import Manifest, annotations_of
+from reconciler.cluster.lease import DAEMON, LEASES, Leases
+from reconciler.controller.keys import ELECTION, FETCH, RECONCILE
+from reconciler.controller.workqueue import WorkQueue
+from reconciler.core.objects import Manifest, annotations_of, version_number
 from reconciler.core.problems import Failure
 from reconciler.core.state import Identity
-from reconciler.inventory.store import Store
+from reconciler.inventory.inventory import Inventory
 
 log = logging.getLogger(__name__)
 
-POLL = 2.0
 _WAKE = "reconciler.dev/wake"
 
 
 class Leadership:
-    def __init__(
-        self,
-        client: Client,
-        identity: Identity,
-        former: Identity | None,
-        changed: Callable[[], None],
-        woken: Callable[[], None],
-    ) -> None:
-        self.identity, self.former = identity, former
+    def __init__(self, client: Client, queue: WorkQueue, is_alive: Callable[[], bool]) -> None:
         self.holder: str | None = None
-        self._client, self._changed, self._woken = client, changed, woken
-        self._lease = Lease(client, identity, DAEMON)
-        self._former_lease = Lease(client, former, DAEMON) if former else None
-        self._mirror: Informer | None = None
-        self._own_wake = ""
-        self._ask_at = 0.0
+        self.identity: Identity | None = None
+        self._client, self._queue, self._leases = client, queue, Leases(client, DAEMON, is_alive)
+        self._informer: Informer | None = None
+        self._own_wake, self._probed_version = "", 0
 
     @property
-    def leads(self) -> bool:
-        return self._lease.is_held
+    def writer(self) -> Client | None:
+        """None unless this replica leads."""
+        lease = self._leases.get(self.identity) if self.identity else None
+        return lease.writer if lease and lease.is_held else None
 
-    def contend(self) -> bool:
-        """Returns whether this replica has just become the leader."""
-        if self.leads or time.monotonic() < self._ask_at:
+    def contend(self, inventory: Inventory, *, asking: bool) -> bool:
+        """Returns whether this replica has just become the leader. A standby sends requests only if `asking`."""
+        if is_new := inventory.identity != self.identity:
+            self.stop_watching()
+            self.identity, self._probed_version = inventory.identity, 0
+        if (self.writer and self._leases.holds(inventory.identities)) or not (asking or is_new):
             return False
-        self._ask_at, earlier = time.monotonic() + POLL, self.holder
-        # The former project's Lease comes first, as the client is fenced by the last one taken.
-        other = self._take_former() or self._lease.try_acquire()
-        self.holder = other or self._lease.holder
-        if self._mirror is None:
-            place, name = self.identity.state_namespace, self.identity.object_name()
+        earlier, other = self.holder, self._leases.try_acquire(inventory.identities)
+        self.holder = other or self._leases.holder
+        if other:
+            self._leases.release()
+        if self._informer is None:
+            place, name = inventory.identity.state_namespace, inventory.identity.object_name()
             # Without the watch, a lost Lease still shows at its next renewal.
             with suppress(Failure):
-                self._mirror = Informer(self._client, LEASES, self._hear, place, name=name).start()
+                self._informer = Informer(self._client, LEASES, self._notice, place, name=name).start()
         if self.holder != earlier or not other:
             log.info("standing by: %s holds the Lease" if other else "leading as %s", self.holder)
         return not other
 
-    def step_down(self) -> None:
-        self._lease.release()
+    def release(self, keep: tuple[Identity, ...] = (), delete: Collection[Identity] = ()) -> None:
+        self._leases.release(keep=keep, delete=delete)
 
-    def moved(self) -> None:
-        """The former project's state is gone, so its Lease can go too."""
-        if self._former_lease and self._former_lease.is_held:
-            self._former_lease.release(delete=True)
+    def stop_watching(self) -> None:
+        if self._informer:
+            self._informer.stop()
+        self._informer = None
+
+    def probe(self) -> bool:
+        """Raises unless the server answers at once. Returns whether its versions have gone back, as after a restore."""
+        try:
+            lease = self._request("GET")
+        except ApiError as error:
+            if error.status >= 500:
+                raise
+            return False
+        before, self._probed_version = self._probed_version, version_number(lease) if lease else 0
+        return self._probed_version < before
 
     def wake_others(self) -> None:
         self._own_wake = secrets.token_hex(6)
-        path = path_of(LEASES, self.identity.state_namespace, self.identity.object_name())
-        change = {"metadata": {"annotations": {_WAKE: self._own_wake}}}
         # If this fails, the others see the push at their next interval.
         with suppress(Failure):
-            self._client.transport.request(
-                "PATCH", path, body=change, content_type="application/merge-patch+json", urgent=True
-            )
+            self._request("PATCH", {"metadata": {"annotations": {_WAKE: self._own_wake}}})
 
-    def resign(self) -> None:
-        # First, or it would take the release for a loss.
-        if self._mirror:
-            self._mirror.stop()
-        for lease in filter(None, (self._lease, self._former_lease)):
-            lease.release()
+    def _request(self, method: str, patch: Manifest | None = None) -> Manifest | None:
+        if (identity := self.identity) is None:
+            return None
+        path, flavour = (
+            path_of(LEASES, identity.state_namespace, identity.object_name()),
+            "application/merge-patch+json",
+        )
+        answer: Manifest = self._client.transport.request(
+            method, path, body=patch, content_type=flavour, urgent=True, retry_faults=False
+        )
+        return answer
 
-    def _take_former(self) -> str | None:
-        lease = self._former_lease
-        if self.former and lease and not lease.is_held and Store(self._client, self.former).load().parent:
-            return lease.try_acquire()
-        return None
-
-    def _hear(self, before: Manifest | None, after: Manifest | None) -> None:
-        led = self.leads
-        self._lease.notice(after or before or {}, deleted=after is None)
-        if led and not self.leads:
+    def _notice(self, before: Manifest | None, after: Manifest | None) -> None:
+        led, lease = self.writer, self._leases.get(self.identity) if self.identity else None
+        if lease and self._informer:
+            lease.notice(after or before or {}, deleted=after is None)
+        if led and not self.writer:
             log.warning("lost the Lease, so nothing more is written")
-        if not self.leads and (led or not after or not after["spec"].get("holderIdentity")):
-            self._ask_at = 0.0
-            self._changed()
+        if not self.writer and (led or not after or not after["spec"].get("holderIdentity")):
+            self._queue.add(RECONCILE, ELECTION)
         if (
             before
             and after
             and annotations_of(after).get(_WAKE) not in (annotations_of(before).get(_WAKE), self._own_wake)
         ):
-            self._woken()
+            self._queue.add(FETCH, "webhook")

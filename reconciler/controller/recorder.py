@@ -1,4 +1,4 @@
-"""Tells everyone what happened, once: the log, the page, the metrics, Events and the forge."""
+"""Records what happened, each thing once: in the log, the status, the metrics, Events and commit statuses."""
 
 import logging
 import time
@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from reconciler.cluster.client import Client
-from reconciler.controller.status_store import Board
+from reconciler.controller.metrics import Metrics
+from reconciler.controller.status_store import StatusStore
 from reconciler.core.objects import Resource, format_time
 from reconciler.core.problems import Failure, Problem, failure
 from reconciler.core.state import Identity, Revision
@@ -17,23 +18,28 @@ from reconciler.forge.sender import StatusSender
 from reconciler.report import wording
 from reconciler.report.document import Json, identity_of, result_document
 from reconciler.report.redact import Redactor
-from reconciler.server.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
 _EVENTS = Resource("v1", "Event", "events")
 _LONGEST_EVENT = 1000
 _LOGGED_CHANGES = 100
+_TROUBLES = {
+    "SourceUnreachable": "the source cannot be read",
+    "BadRevision": "the newest revision is not enforced",
+    "ClusterUnreachable": "the API server does not answer",
+}
 
 CommitStatus = Callable[[str, Identity, bool, str], None]
 """Sets that of a commit: whether it succeeded, and in a few words."""
 
 
-class Herald:
-    def __init__(self, board: Board, metrics: Metrics, commit_status: CommitStatus | None) -> None:
-        self.venue: tuple[Client, Identity] | None = None
-        """Where Events go, while this replica leads."""
-        self._board, self._metrics, self._commit_status = board, metrics, commit_status
+class Recorder:
+    def __init__(self, commit_status: CommitStatus | None) -> None:
+        self.leader: tuple[Client, Identity] | None = None
+        """Only a leader writes Events and commit statuses: with this client, and about this inventory."""
+        self.status = StatusStore()
+        self.metrics, self._commit_status = Metrics(self.status), commit_status
         self._said: dict[str, object] = {}
         self._forge = StatusSender(self._set_status, partial(self._warn, "set the commit's status"))
 
@@ -44,11 +50,11 @@ class Herald:
             "triggers": sorted(triggers),
         }
         document = result_document(result) | timing
-        self._metrics.add_pass(document)
+        self.metrics.add_pass(document)
         remarks = (document["errors"], document["warnings"])
-        is_new_revision = self._is_news("revision", document["revision"])
-        is_news = self._is_news("remarks", remarks) or result.has_changes or is_new_revision
-        self._board.add_pass(document, worth_keeping=is_news)
+        is_new_revision = self._is_new("revision", document["revision"])
+        is_news = self._is_new("remarks", remarks) or result.has_changes or is_new_revision
+        self.status.add_pass(document, worth_keeping=is_news)
         words = f"{wording.title(document)}: {wording.counts(document)}"
         if is_news:
             self._log_pass(document, words)
@@ -58,10 +64,14 @@ class Herald:
             changes = some(f"{identity_of(each)} ({each['reason']})" for each in document["changes"])
             only_drift = all(each["drift"] for each in document["changes"])
             self._event("Normal", "DriftRepaired" if only_drift else "Synced", f"{words}: {changes}")
-        if self._is_news("drift", left := [identity_of(each) for each in document["driftLeft"]]) and left:
+        if self._is_new("drift", left := [identity_of(each) for each in document["driftLeft"]]) and left:
             self._event("Warning", "DriftDetected", some(left))
-        if not result.project.settings.suspend:
-            self._tell_forge(
+        if self._is_new("waiting", list(result.waiting)) and result.waiting:
+            log.info(
+                "waiting for %s", some(f"{each['object']} ({each['reason']})" for each in document["waiting"])
+            )
+        if result.is_complete or result.problems:
+            self._report_commit(
                 result.project.snapshot.revision, not document["errors"], wording.counts(document)
             )
 
@@ -69,38 +79,33 @@ class Herald:
         document = result_document(result)
         for tally in document["gc"]:
             errors = [each for each in document["errors"] if f"{tally['policy']}: " in each]
-            self._metrics.add_gc(tally)
-            self._board.add_gc(tally, format_time(time.time()), errors)
+            self.metrics.add_gc(tally)
+            self.status.add_gc(tally, format_time(time.time()), errors)
             if tally["deleted"]:
                 log.info(
                     "%s: %s", tally["policy"], wording.collection(tally), extra={"fields": {"gc": tally}}
                 )
-        if self._is_news("gc", (document["errors"], document["warnings"])):
+        if self._is_new("gc", (document["errors"], document["warnings"])):
             self._log_remarks(document)
             if document["errors"]:
                 self._event("Warning", "GCFailed", document["errors"][0])
 
-    def source_trouble(
-        self, reason: str, revision: Revision | None, problems: Sequence[Problem]
-    ) -> list[str]:
-        """Returns the problems as they may be shown."""
+    def trouble(self, reason: str, revision: Revision | None, problems: Sequence[Problem]) -> list[str]:
+        """Of the source or the cluster as a whole. Returns the problems as they may be shown."""
         shown = [Redactor().text(str(each)) for each in problems]
         commit = revision and revision.commit
-        if self._is_news(reason, (commit, shown, bool(self.venue))) and shown:
-            what = (
-                "the source cannot be read"
-                if reason == "SourceUnreachable"
-                else "the newest revision is not enforced"
-            )
-            log.error("%s: %s", what, some(shown), extra={"fields": {"reason": reason, "revision": commit}})
-            self._event("Warning", reason, f"{what}: {some(shown)}")
-            self._tell_forge(revision, False, f"not enforced: {shown[0]}")
+        if self._is_new(reason, (commit, shown, bool(self.leader))) and shown:
+            words = f"{_TROUBLES[reason]}: {some(shown)}"
+            log.error("%s", words, extra={"fields": {"reason": reason, "revision": commit}})
+            if reason != "ClusterUnreachable":
+                self._event("Warning", reason, words)
+            self._report_commit(revision, False, f"not enforced: {shown[0]}")
         return shown
 
     def close(self) -> None:
         self._forge.close()
 
-    def _is_news(self, topic: str, content: object) -> bool:
+    def _is_new(self, topic: str, content: object) -> bool:
         before, self._said[topic] = self._said.get(topic, ([], [])), content
         return before != content
 
@@ -130,9 +135,9 @@ class Herald:
                 log.log(level, "%s", remark)
 
     def _event(self, severity: str, reason: str, message: str) -> None:
-        if not (venue := self.venue):
+        if not (leader := self.leader):
             return
-        client, identity = venue
+        client, identity = leader
         name, namespace, now = (
             identity.object_name(),
             identity.state_namespace,
@@ -156,15 +161,15 @@ class Herald:
         except Failure as error:
             self._warn("write an Event", error)
 
-    def _tell_forge(self, revision: Revision | None, succeeded: bool, words: str) -> None:
-        if self._commit_status and self.venue and revision:
+    def _report_commit(self, revision: Revision | None, succeeded: bool, words: str) -> None:
+        if self._commit_status and self.leader and revision:
             self._forge.report(revision.commit, succeeded, words)
 
     def _set_status(self, commit: str, succeeded: bool, words: str) -> None:
-        if not (self._commit_status and (venue := self.venue)):
+        if not (self._commit_status and (leader := self.leader)):
             raise failure("this replica no longer leads")
-        self._commit_status(commit, venue[1], succeeded, words)
+        self._commit_status(commit, leader[1], succeeded, words)
 
     def _warn(self, what: str, error: Failure) -> None:
-        if self._is_news(what, str(error)):
+        if self._is_new(what, str(error)):
             log.warning("cannot %s: %s", what, error)

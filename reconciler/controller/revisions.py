@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from reconciler.controller.fetcher import Fetched
 from reconciler.core.memo import Memo
-from reconciler.core.problems import Failure, Problem
+from reconciler.core.problems import Failure, Problem, TerminalError
 from reconciler.core.state import Revision
 from reconciler.engine.project import Project, load, load_settings
 from reconciler.engine.suspension import says_suspend
@@ -16,86 +16,97 @@ from reconciler.source.snapshot import Snapshot, Unreadable
 class Revisions:
     def __init__(self, target: str | None, read_commit: Callable[[str], Snapshot]) -> None:
         self.good: Project | None = None
-        self.trial: Project | None = None
-        """Loaded, and yet to pass a survey and the prune guards."""
+        self.candidate: Project | None = None
+        """Loaded, and yet to pass the prune guards."""
         self.newest: Snapshot | None = None
         self.problems: Sequence[Problem] = ()
         """Why the newest is not enforced."""
+        self.may_pass_later = False
+        """Nothing shows that the newest is itself at fault, so it is worth another try."""
         self.unreachable: Sequence[Problem] = ()
         self.told_to_suspend = False
         """By the newest reconciler.yaml that could be read, even if its revision is not enforced."""
-        self._target, self._read_commit = target, read_commit
-        self._memo = Memo()
+        self._target, self._read_commit, self._memo = target, read_commit, Memo()
         self._named: Project | None = None
-        self._heard: Snapshot | Unreadable | None = None
-        self._not_before = self._fetched_at = 0.0
+        self._heard: Snapshot | Failure | None = None
+        self._fetch_needed_after: float | None = None
 
     @property
-    def anchor(self) -> Project | None:
+    def named(self) -> Project | None:
         """A project that at least says which inventory this is about."""
-        return self.trial or self.good or self._named
+        return self.candidate or self.good or self._named
 
     @property
     def suspended(self) -> bool:
         """What was committed under `suspend` is not applied until a revision that lifts it passes."""
         return self.told_to_suspend or bool(self.good and self.good.settings.suspend)
 
-    def consider(self, fetched: Fetched | None) -> None:
-        if fetched is None or fetched.started < self._not_before:
-            return
-        self._fetched_at = fetched.started
-        self.unreachable = fetched.result.problems if isinstance(fetched.result, Failure) else ()
-        if isinstance(fetched.result, Snapshot | Unreadable) and fetched.result is not self._heard:
-            self._heard, said = fetched.result, says_suspend(fetched.result.files, self._target)
+    @property
+    def awaits_fetch(self) -> bool:
+        return self._fetch_needed_after is not None
+
+    def take(self, fetched: Fetched | None) -> bool:
+        """Loads what is new. Returns whether anything was."""
+        if fetched is None or fetched.started < (self._fetch_needed_after or 0.0):
+            return False
+        result, self._fetch_needed_after = fetched.result, None
+        if isinstance(result, Snapshot | Unreadable) and result is not self._heard:
+            self._heard, said = result, says_suspend(result.files, self._target)
             self.told_to_suspend = self.told_to_suspend if said is None else said
-        if isinstance(fetched.result, Failure) or fetched.result is self.newest:
+        self.unreachable = result.problems if isinstance(result, Failure) else ()
+        if isinstance(result, Failure) or result is self.newest:
+            return False
+        self.newest, self.problems = result, ()
+        self.load_newest()
+        return True
+
+    def load_newest(self) -> None:
+        self.candidate, self.may_pass_later = None, False
+        if self.newest is None:
             return
-        self.newest, self.trial, self.problems = fetched.result, None, ()
         try:
             named = load_settings(self.newest, self._target)
             _ = named.identity
             self._named = named
-            self.trial = load(self.newest, self._target, self._memo, self.good)
+            self.candidate = load(self.newest, self._target, self._memo, self.good)
         except Failure as error:
-            self.problems = error.problems
+            self.problems, self.may_pass_later = (
+                error.problems,
+                any(each.transient for each in error.problems),
+            )
 
     def accept(self) -> None:
-        self.good, self.trial = self.trial or self.good, None
+        if self.candidate and self.candidate.snapshot is self.newest:
+            self.problems = ()
+        self.good, self.candidate = self.candidate, None
 
-    def reject(self, problems: Sequence[Problem]) -> None:
-        if self.trial and self.trial.snapshot is self.newest:
-            self.problems = problems
-        self.trial = None
+    def reject(self, error: Failure) -> None:
+        if self.candidate and self.candidate.snapshot is self.newest:
+            self.problems, self.may_pass_later = error.problems, not isinstance(error, TerminalError)
+        self.candidate = None
 
-    def retry(self) -> None:
-        """Looks at the newest again: a refusal may have hung on the cluster."""
-        self.newest = None
+    def elected(self, recorded: Revision | None) -> None:
+        """A new leader must not go back behind its predecessor.
 
-    def elected(self, recorded: Revision | None) -> bool:
-        """Drops what may be older than the last leader's revision; then, True: a fetch must come first."""
-        if recorded is None or _is_at(self.good, recorded):
-            return False
-        if _is_at(self.trial, recorded):
-            self.good = None
-            return False
-        self._named, self.good, self.trial, self.newest = self.anchor, None, None, None
-        self._not_before = time.monotonic()
-        return True
+        Unless the state records a revision that this replica has, it forgets what it has and fetches first.
+        That includes a state that is gone, since the project may have a new name by now.
+        """
+        if _is_at(self.good, recorded):
+            return
+        if not _is_at(self.candidate, recorded):
+            self._named, self.candidate, self.newest = self.named, None, None
+            self._fetch_needed_after = time.monotonic()
+        self.good = None
 
     def fall_back(self, recorded: Revision | None) -> None:
         """With nothing to enforce, takes up the revision that the cluster's state records."""
-        if (
-            recorded
-            and not recorded.dirty
-            and not (self.good or self.trial)
-            and self._fetched_at >= self._not_before
-        ):
+        if recorded and not recorded.dirty and not (self.good or self.candidate or self.awaits_fetch):
             with suppress(Failure):
                 project = load(self._read_commit(recorded.commit), self._target)
-                if self._named and project.identity == self._named.identity:
-                    self.trial = project
+                if self._named and project.identity in (self._named.identity, self._named.former):
+                    self.candidate = project
 
 
-def _is_at(project: Project | None, recorded: Revision) -> bool:
+def _is_at(project: Project | None, recorded: Revision | None) -> bool:
     revision = project.snapshot.revision if project else None
-    return revision is not None and revision.commit == recorded.commit
+    return revision is not None and recorded is not None and revision.commit == recorded.commit

@@ -1,11 +1,20 @@
 """Questions to the cluster, and answers that keep "could not tell" apart from "none"."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from reconciler.core.objects import Manifest
 from reconciler.core.selectors import EVERYTHING, Selector
+
+View = Callable[[Manifest], object]
+"""The part of an object that a decision reads; None where it is of no concern. `run` acts when that changes."""
+
+
+def contents(live: Manifest) -> object:
+    metadata = live["metadata"]
+    stated = {key: value for key, value in live.items() if key not in ("metadata", "status")}
+    return stated, *(metadata.get(key) for key in ("uid", "labels", "deletionTimestamp"))
 
 
 class Query(NamedTuple):
@@ -14,6 +23,7 @@ class Query(NamedTuple):
     namespace: str = ""
     selector: Selector = EVERYTHING
     name: str = ""
+    view: View = contents
 
 
 @dataclass(frozen=True)
@@ -30,5 +40,7 @@ class Unknown:
 
 OFFLINE = Unknown("there is no cluster to ask", offline=True)
 
+Found = Manifest | Unknown | None
+"""None is a certain absence."""
 Fact = list[Manifest] | Unknown
 Facts = Mapping[Query, Fact]

@@ -24,6 +24,8 @@ class Problem:
     message: str
     location: Location | None = None
     hint: str = ""
+    transient: bool = False
+    """The same input may pass at another try."""
 
     def __str__(self) -> str:
         place = f"{self.location}: " if self.location else ""
@@ -41,6 +43,10 @@ class Failure(Exception):
         return "; ".join(map(str, self.problems))
 
 
+class TerminalError(Failure):
+    """The revision is at fault, so another try cannot help. Any other failure may pass."""
+
+
 def failure(message: str, location: Location | None = None, hint: str = "") -> Failure:
     return Failure(Problem(message, location, hint))
 
@@ -51,7 +57,7 @@ def in_order(problems: Iterable[Problem]) -> list[Problem]:
 
 def raise_any(problems: Iterable[Problem]) -> None:
     if distinct := in_order(problems):
-        raise Failure(*distinct)
+        raise (Failure if any(each.transient for each in distinct) else TerminalError)(*distinct)
 
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:

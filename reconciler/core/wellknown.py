@@ -3,6 +3,8 @@
 API_GROUP = "reconciler.dev"
 API_VERSION = f"{API_GROUP}/v1"
 FIELD_MANAGER = "reconciler"
+BY_HAND = ("kubectl", "k9s")
+"""How the names of field managers begin that stand for a person."""
 
 # Written by users.
 DEPENDS_ON = "reconciler.dev/depends-on"

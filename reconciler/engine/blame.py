@@ -62,12 +62,12 @@ class _Rendered:
 
 def _render(project: Project, *, whole: bool) -> _Rendered:
     try:
-        desire = resolve_offline(project)
+        desired = resolve_offline(project)
     except Failure:
         return _Rendered()
-    held = {part.owner for part in desire.resolution.holds}
+    held = {part.owner for part in desired.resolution.holds}
     return _Rendered(
-        {ref: each.manifest for ref, each in desire.objects.items()},
+        {ref: each.manifest for ref, each in desired.objects.items()},
         {spec.key: spec.document.body for spec in project.specs if spec.key in held},
         project.settings.namespace,
         whole,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from reconciler.cluster.client import Client
 from reconciler.cluster.discovery import Discovery, discover
 from reconciler.cluster.errors import ApiError
-from reconciler.cluster.reader import unknown
+from reconciler.cluster.reader import Reader, unknown
 from reconciler.core.facts import Unknown
 from reconciler.core.objects import CRD, NAMESPACE, Resource
 from reconciler.core.problems import Problem
@@ -23,13 +23,19 @@ def sweeps_of(project: Project, *, scheduled_too: bool = False) -> list[Sweep]:
 
 
 def collect(
-    sweeps: Iterable[Sweep], client: Client, discovery: Discovery, control: Control, result: Result
-) -> None:
-    """Deletes only for a result that is APPLIED."""
+    project: Project,
+    sweeps: Iterable[Sweep],
+    client: Client,
+    reader: Reader,
+    control: Control,
+    *,
+    dry_run: bool = False,
+) -> Result:
+    result = Result(project, Level.DRY_RUN if dry_run else Level.APPLIED)
     for sweep in sweeps:
-        tally = Tally(sweep, dry_run=result.level is not Level.APPLIED)
-        if not tally.dry_run and isinstance(discovery.find(sweep.api_version, sweep.kind), Unknown):
-            # Its CRD may have come with the sync that has just ended.
+        tally, discovery = Tally(sweep, dry_run), reader.discovery()
+        if not dry_run and isinstance(discovery.find(sweep.api_version, sweep.kind), Unknown):
+            # Its CRD may have come since the discovery was read.
             discovery = discover(client.transport)
         resource = discovery.find(sweep.api_version, sweep.kind)
         spared = (
@@ -45,7 +51,9 @@ def collect(
         result.errors += tally.errors
         if control.stopping():
             result.errors.append(Problem("stopped before the end; the next run goes on from here"))
-            return
+            break
+    result.traffic = client.throttle.traffic
+    return result
 
 
 def _containers_in_use(client: Client, discovery: Discovery, resource: Resource) -> set[str] | Unknown:

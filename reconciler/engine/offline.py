@@ -1,24 +1,29 @@
 """What can be said of a project with no cluster: its mistakes, and how it differs from a base."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
-from reconciler.core.intent import EVERY_PART, Part
 from reconciler.core.memo import Memo
-from reconciler.core.objects import ObjectRef, is_kept
+from reconciler.core.objects import ObjectRef, Resource
 from reconciler.core.problems import Failure, Problem, in_order
-from reconciler.core.state import Entry, State
+from reconciler.core.state import State
 from reconciler.engine.blame import blamed
 from reconciler.engine.project import Project, collecting, load, load_leniently
-from reconciler.engine.resolve import Desire, resolve_offline
-from reconciler.engine.result import Level, Result
+from reconciler.engine.resolve import resolve_offline
+from reconciler.engine.result import Level, Result, preview
 from reconciler.engine.targets import name_at
+from reconciler.kinds import traits_of
 from reconciler.plan.change import Action, Change, describe_revision
+from reconciler.plan.comparison import Comparison
 from reconciler.plan.desired import Desired
 from reconciler.plan.diff import diff
-from reconciler.plan.drain import FLEET
 from reconciler.plan.fields import without
-from reconciler.plan.ignore import REPLICAS, ignored_paths, pointers_for, scaled_by
-from reconciler.plan.prune import protected, refusal
+from reconciler.plan.guards import guarded
+from reconciler.plan.ignore import ignored_paths, scaled_by
+from reconciler.plan.inputs import DesiredState, Observation, Policy
+from reconciler.plan.planner import make_plan
+from reconciler.plan.reasons import created
+from reconciler.plan.restart import restart_sources
 from reconciler.source.snapshot import Snapshot
 from reconciler.spec.settings import read_settings
 
@@ -58,83 +63,83 @@ def validate(snapshot: Snapshot, target: str | None) -> Validation:
     return Validation(projects[0], in_order(warnings), in_order(errors))
 
 
-def compare(
-    base: Snapshot, project: Project, *, prune: bool = True, allow_mass_delete: bool = False
-) -> Result:
+def compare(base: Snapshot, project: Project, policy: Policy) -> Result:
     """The plan from `base` to `project`, for a cluster that is in step with `base`."""
-    result = Result(project, Level.OFFLINE)
-    earlier, old = _base(base, project, result)
-    entries = {
-        ref: Entry("", "", owner=each.part.owner, part=each.part.name) for ref, each in old.objects.items()
+    earlier, old, warnings = _base(base, project)
+    live = {
+        ref: each.body | {"metadata": each.body["metadata"] | _as_stored(ref)}
+        for ref, each in old.objects.items()
     }
-    new = resolve_offline(project, _ANY_APPLYSET, State(entries, old.resolution.remember))
-    result.notes, result.warnings = new.resolution.notes, result.warnings + new.resolution.warnings
-    result.saw(each.manifest for side in (old, new) for each in side.objects.values())
-    revision = describe_revision(project.snapshot.revision)
+    entries = {
+        ref: Comparison(each, _resource(each), None, None).record(live[ref])
+        for ref, each in old.objects.items()
+    }
+    state = State(entries, old.resolution.remember)
+    new = resolve_offline(project, _ANY_APPLYSET, state)
+    refs = {
+        *old.objects,
+        *new.objects,
+        *(ref for each in new.objects.values() for ref in restart_sources(each)),
+    }
+    resources = {ref: _resource(each) for side in (old, new) for ref, each in side.objects.items()}
     autoscaled = {scaled_by(each.manifest) for each in new.objects.values()}
-    for ref in (ref for level in new.order.levels for ref in level):
-        after = new.objects[ref]
-        cause = new.causes.get(after.part)
-        if ref not in old.objects:
-            result.add([after.change(Action.CREATE, cause or f"added in {revision}", after.contents())])
-            continue
-        pointers = pointers_for(ref, project.settings.ignore) + ((REPLICAS,) if ref[1:] in autoscaled else ())
-        changes = diff(
-            *(
-                without(
-                    side.manifest, (p for each in pointers for p in ignored_paths(None, side.manifest, each))
-                )
-                for side in (old.objects[ref], after)
-            )
-        )
-        result.add(
-            [
-                after.change(
-                    Action.UPDATE if changes else Action.UNCHANGED, cause or f"changed in {revision}", changes
-                )
-            ]
-        )
-    for ref in sorted(old.objects.keys() - new.objects.keys()) if prune else ():
-        result.add(_dropped(old.objects[ref], new, project, result))
-    result.add(_hanging_on_live_facts(earlier, old, project, new))
-    doomed = [change.ref for change in result.changes if change.action is Action.DELETE]
-    problem = refusal(doomed, project.settings.prune, source_is_empty=project.is_empty)
-    if problem and not allow_mass_delete:
-        result.errors.append(problem)
-        result.refused = True
+    observed = Observation({ref: live.get(ref) for ref in refs}, resources, autoscaled, warnings=warnings)
+    policy = replace(
+        policy, settings=project.settings.model_copy(update={"drift": "repair"}), applysets=(_ANY_APPLYSET,)
+    )
+    plan = make_plan(new, observed, state, policy)
+    result = preview(
+        project, guarded(plan.with_applies(lambda step: replace(step, verdict=_compared(step.object))))
+    )
+    result.level = Level.OFFLINE
+    result.changes = [*map(_with_drain, result.changes), *_hanging_on_live_facts(earlier, old, project, new)]
     return blamed(result, base.revision)
 
 
-def _base(base: Snapshot, project: Project, result: Result) -> tuple[Project, Desire]:
+def _as_stored(ref: ObjectRef) -> dict[str, str]:
+    return {"uid": repr(ref), "resourceVersion": "1"}
+
+
+def _resource(each: Desired) -> Resource:
+    return Resource(each.manifest["apiVersion"], each.ref.kind, "")
+
+
+def _compared(each: Comparison) -> Change:
+    """With no server there are no defaults, so the two renderings are compared as they are."""
+    wanted = each.desired
+    if each.live is None:
+        return created(each)
+    sides = (
+        without(side, (at for path in each.ignored for at in ignored_paths(None, side, path)))
+        for side in (each.live, wanted.body)
+    )
+    changes = diff(*sides)
+    return wanted.change(
+        Action.UPDATE if changes else Action.UNCHANGED, each.cause or f"changed in {each.revision}", changes
+    )
+
+
+def _with_drain(change: Change) -> Change:
+    drain = traits_of(change.ref.group_kind).drain if change.action is Action.DELETE else None
+    return (
+        replace(change, reason=f"{change.reason}; drained first if it has {drain.noun}s") if drain else change
+    )
+
+
+def _base(base: Snapshot, project: Project) -> tuple[Project, DesiredState, list[Problem]]:
     try:
         earlier = load(base, name_at(base, project.settings, project.target))
-        return earlier, resolve_offline(earlier, _ANY_APPLYSET)
+        return earlier, resolve_offline(earlier, _ANY_APPLYSET), []
     except Failure as error:
         # The change that mends a broken base, or adds a target, must still get a preview.
-        if base.files:
-            result.warnings.append(
-                Problem(f"the base does not load, so everything shows as new: {error.problems[0]}")
-            )
+        warning = Problem(f"the base does not load, so everything shows as new: {error.problems[0]}")
         earlier = load(Snapshot({}), None)
-        return earlier, resolve_offline(earlier, _ANY_APPLYSET)
+        return earlier, resolve_offline(earlier, _ANY_APPLYSET), [warning] * bool(base.files)
 
 
-def _dropped(before: Desired, new: Desire, project: Project, result: Result) -> list[Change]:
-    holds, why = new.resolution.holds, f"removed in {describe_revision(project.snapshot.revision)}"
-    if hold := holds.get(before.part) or holds.get(Part(before.part.owner, EVERY_PART)):
-        return [before.change(Action.UNDETERMINED, f"no longer wanted by git, but {hold.reason}")]
-    if removal := new.resolution.removals.get(before.part):
-        why = removal.reason
-    if is_kept(before.manifest):
-        return [before.change(Action.UPDATE, f"released, not deleted: {why}")]
-    if project.settings.prune.protects(before.ref.kind):
-        result.warnings.append(protected(before.ref))
-        return []
-    drained = "; drained first if it has allocated servers" * (before.ref.group_kind == FLEET)
-    return [before.change(Action.DELETE, why + drained)]
-
-
-def _hanging_on_live_facts(earlier: Project, old: Desire, project: Project, new: Desire) -> list[Change]:
+def _hanging_on_live_facts(
+    earlier: Project, old: DesiredState, project: Project, new: DesiredState
+) -> list[Change]:
     """A changed spec whose objects only a cluster could name stands for them."""
     held = {part.owner: hold for side in (old, new) for part, hold in side.resolution.holds.items()}
     before, after = ({spec.key: spec for spec in side.specs} for side in (earlier, project))

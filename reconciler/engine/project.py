@@ -56,6 +56,16 @@ class Project:
             raise failure("this project has targets", hint=f"pass --target {' or '.join(settings.targets)}")
         return Identity(settings.name, self.target, settings.state_namespace)
 
+    @property
+    def former(self) -> Identity | None:
+        """What `movedFrom` names."""
+        moved, own = self.settings.moved_from, self.identity
+        if moved is None:
+            return None
+        target = own.target if moved.target is None else moved.target or None
+        former = Identity(moved.name or own.name, target, moved.state_namespace or own.state_namespace)
+        return former if former != own else None
+
     def kinds(
         self, applysets: Sequence[str] = (), may_release: bool = True
     ) -> Iterator[tuple[Kind, list[Spec[Any]]]]:

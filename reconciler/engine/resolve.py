@@ -3,21 +3,22 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from reconciler.core import limits
+from reconciler.core import limits, wellknown
 from reconciler.core.facts import OFFLINE, Facts, Query
 from reconciler.core.intent import Hold, Part
-from reconciler.core.objects import CRD, ObjectRef, dig, group_of
+from reconciler.core.objects import CRD, ObjectRef, dig, group_of, labels_of
 from reconciler.core.problems import Failure, Problem, failure, raise_any
 from reconciler.core.state import State
 from reconciler.engine.project import Project, emitted_by, is_spec
 from reconciler.kinds import PACKAGE_OF
 from reconciler.kinds.base import Kind, Remembered, Rendering, Resolution
 from reconciler.plan.desired import Desired, in_namespace, sendable
-from reconciler.plan.order import Order, order
+from reconciler.plan.inputs import DesiredState, Observation
+from reconciler.plan.order import order
 from reconciler.spec.builtin_kinds import IS_NAMESPACED
 from reconciler.spec.documents import Document
 
@@ -27,7 +28,7 @@ Scopes = Callable[[tuple[str, str]], bool | None]
 
 @dataclass(frozen=True)
 class Circumstances:
-    """All that a desire depends on beside the project."""
+    """All that the desired state depends on beside the project."""
 
     state: State = field(default_factory=State)
     applysets: tuple[str, ...] = ()
@@ -37,21 +38,6 @@ class Circumstances:
     """None where there is no cluster."""
     now: float = 0.0
     scopes: Scopes = lambda _: None
-
-
-@dataclass
-class Desire:
-    objects: dict[ObjectRef, Desired]
-    order: Order
-    resolution: Resolution
-    """That of all kinds together; `remember` is by kind."""
-    causes: Mapping[Part, str]
-    yielding: frozenset[Part]
-
-    def give_way(self, reasons: Mapping[Part, str], project: Project) -> None:
-        """Drops these yielding parts, each with a warning."""
-        self.objects = _without(self.objects, reasons, self.resolution)
-        self.order = order(self.objects, (spec.key for spec in project.specs))
 
 
 def _memories(state: State) -> Callable[[Kind], Remembered]:
@@ -74,11 +60,13 @@ def queries(project: Project) -> list[Query]:
     return [query for kind, specs in project.kinds() for query in kind.needs(specs)]
 
 
-def resolve_offline(project: Project, applyset: str | None = None, state: State | None = None) -> Desire:
-    return desire(project, Circumstances(state or State(), (applyset,) if applyset else ()))
+def resolve_offline(
+    project: Project, applyset: str | None = None, state: State | None = None
+) -> DesiredState:
+    return resolve(project, Circumstances(state or State(), (applyset,) if applyset else ()))
 
 
-def desire(project: Project, given: Circumstances) -> Desire:
+def resolve(project: Project, given: Circumstances) -> DesiredState:
     facts = dict.fromkeys(queries(project), OFFLINE) if given.facts is None else given.facts
     memory_of = _memories(given.state)
     resolution = Resolution(
@@ -100,7 +88,27 @@ def desire(project: Project, given: Circumstances) -> Desire:
     ordered = project.renders.get(
         tuple(objects.values()), lambda: order(objects, (s.key for s in project.specs))
     )
-    return Desire(objects, ordered, resolution, causes, yielding)
+    return DesiredState(
+        objects, ordered, resolution, causes, yielding, project.snapshot.revision, project.is_empty
+    )
+
+
+def yielded(
+    desired: DesiredState, observed: Observation, state: State, applysets: tuple[str, ...], project: Project
+) -> DesiredState:
+    """Without the yielding parts that would have to adopt someone else's object."""
+    taken = {
+        each.part: f"{ref} exists already and is not ours"
+        for ref, each in (desired.objects.items() if desired.yielding else ())
+        if each.part in desired.yielding
+        and isinstance(live := observed.live[ref], dict)
+        and labels_of(live).get(wellknown.PART_OF) not in applysets
+        and not ((entry := state.entries.get(ref)) and entry.uid == live["metadata"]["uid"])
+    }
+    if not taken:
+        return desired
+    objects = _without(dict(desired.objects), taken, desired.resolution)
+    return replace(desired, objects=objects, order=order(objects, (spec.key for spec in project.specs)))
 
 
 _Placed = tuple[Document, Part, bool]

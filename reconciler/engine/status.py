@@ -5,18 +5,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from reconciler.cluster.reader import Reader
 from reconciler.core.health import READY, Health, Status, worst
 from reconciler.core.objects import Manifest, ObjectRef
 from reconciler.core.problems import did_you_mean, failure
+from reconciler.core.state import Entry
 from reconciler.core.text import count
-from reconciler.engine.survey import Survey
-from reconciler.health.assessor import Assessor
+from reconciler.engine.executing import assessor_for
+from reconciler.engine.reconcile import Request, plan_for
+from reconciler.engine.result import Level, Result, result_of
 from reconciler.health.rules import health_of
-from reconciler.kinds import health_rule
 from reconciler.kinds.base import Sight, Spec, View
 from reconciler.plan.change import Action
-from reconciler.plan.rollback import rolled_back
+from reconciler.plan.inputs import Observation
+from reconciler.plan.model import Plan
+from reconciler.plan.reasons import guess, rolled_back
 from reconciler.spec.references import Reference
 
 
@@ -41,49 +43,48 @@ class Row:
         return "/".join(filter(None, (self.kind, self.namespace, self.name)))
 
 
-def assessor_for(found: Survey, reader: Reader) -> Assessor:
-    return Assessor(reader, found.discovery, found.project.settings.health, health_rule)
-
-
-def status(found: Survey, reader: Reader) -> list[Row]:
-    project = found.project
+def status(request: Request) -> tuple[Result, list[Row]]:
+    project, reader, plan = request.project, request.reader, plan_for(request)
+    observed, entries = plan.observed, request.inventory.state.entries
     extra = (query for kind, specs in project.kinds() for query in kind.needs_to_describe(specs))
     facts = {
-        **found.facts,
-        **reader.facts(found.discovery, (query for query in extra if query not in found.facts)),
+        **observed.facts,
+        **reader.passive().facts(reader.discovery(), (q for q in extra if q not in observed.facts)),
     }
     kinds = {name: kind for kind, _ in project.kinds() for name in kind.models}
-    healths = assessor_for(found, reader).assess(
-        live for ref, live in found.live.items() if isinstance(live, dict) and _is_ours(found, ref)
+    healths = assessor_for(plan, reader).assess(
+        live
+        for ref, live in observed.live.items()
+        if isinstance(live, dict) and (ref in plan.objects or ref in entries)
     )
-    for ref, candidate in found.candidates.items():
-        if why := rolled_back(candidate):
-            healths[ref] = Health(Status.FAILED, why)
+    healths |= {
+        ref: Health(Status.FAILED, why) for ref, each in plan.objects.items() if (why := rolled_back(each))
+    }
 
     def assessed(live: Manifest) -> Health:
         return healths.get(ObjectRef.of(live)) or health_of(live)
 
     members: dict[str, list[ObjectStatus]] = defaultdict(list)
     plain = []
-    for ref, desired in sorted(found.desire.objects.items()):
-        member = _object_status(found, ref, healths)
+    for ref, desired in sorted(plan.desired.objects.items()):
+        member = _object_status(plan, ref, healths)
         for owner in desired.document.owners:
             members[owner].append(member)
         if not desired.document.owners:
             plain.append(Row(*ref[1:], str(desired.document.location), View(member.health), [member]))
-    parts = _live_parts(found)
+    parts = _live_parts(entries, observed)
 
     def row(spec: Spec[Any]) -> Row:
         own = members[spec.key]
         view = View(_overall(own))
         if spec.kind in kinds:
-            finding = found.desire.resolution.findings.get(spec.key)
+            finding = plan.desired.resolution.findings.get(spec.key)
             view = kinds[spec.kind].describe(
-                spec, Sight(finding, facts, parts[spec.key], parts, view.health, found.now, assessed)
+                spec, Sight(finding, facts, parts[spec.key], parts, view.health, observed.now, assessed)
             )
         return Row(spec.kind, spec.namespace, spec.name, str(spec.document.location), view, own)
 
-    return [*map(row, project.specs), *plain]
+    return result_of(project, plan, Level.READ_ONLY, {}), [*map(row, project.specs), *plain]
 
 
 def select(rows: list[Row], wanted: Reference) -> list[Row]:
@@ -101,20 +102,15 @@ def select(rows: list[Row], wanted: Reference) -> list[Row]:
     return chosen
 
 
-def _is_ours(found: Survey, ref: ObjectRef) -> bool:
-    return ref in found.candidates or ref in found.state.entries
-
-
-def _object_status(found: Survey, ref: ObjectRef, healths: Mapping[ObjectRef, Health]) -> ObjectStatus:
-    candidate = found.candidates.get(ref)
-    if candidate is None:
-        return ObjectStatus(ref, Health(Status.UNKNOWN, found.decided[ref].reason), synced=False)
-    if candidate.has_run():
+def _object_status(plan: Plan, ref: ObjectRef, healths: Mapping[ObjectRef, Health]) -> ObjectStatus:
+    each = plan.objects.get(ref)
+    if each is None:
+        return ObjectStatus(ref, Health(Status.UNKNOWN, plan.decided[ref].reason), synced=False)
+    if each.has_run:
         return ObjectStatus(ref, Health(Status.READY, "completed and cleaned up"), synced=True)
-    if candidate.live is None:
+    if each.live is None:
         return ObjectStatus(ref, Health(Status.MISSING, "not in the cluster"), synced=False)
-    synced = candidate.is_settled or candidate.guess().action is Action.UNCHANGED
-    return ObjectStatus(ref, healths[ref], synced)
+    return ObjectStatus(ref, healths[ref], each.is_settled or guess(each).action is Action.UNCHANGED)
 
 
 def _overall(members: list[ObjectStatus]) -> Health:
@@ -127,11 +123,13 @@ def _overall(members: list[ObjectStatus]) -> Health:
     return health
 
 
-def _live_parts(found: Survey) -> Mapping[str, dict[str, list[Manifest]]]:
+def _live_parts(
+    entries: Mapping[ObjectRef, Entry], observed: Observation
+) -> Mapping[str, dict[str, list[Manifest]]]:
     """A part that has been made has a list, even once its objects are cleaned up."""
     parts: dict[str, dict[str, list[Manifest]]] = defaultdict(dict)
-    for ref, entry in found.state.entries.items():
+    for ref, entry in entries.items():
         if entry.owner and entry.uid:
-            live = found.live.get(ref)
+            live = observed.live.get(ref)
             parts[entry.owner].setdefault(entry.part, []).extend([live] if isinstance(live, dict) else [])
     return parts

@@ -1,1 +1,1 @@
-"""Carries a plan out, or has the server rehearse it: batches, health and pruning."""
+"""Carries a Plan out, or has the server dry-run it. It decides nothing."""

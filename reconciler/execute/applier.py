@@ -1,126 +1,142 @@
 """Makes one live object what git says."""
 
 import time
-from collections.abc import Container
 from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.cluster.client import Client
 from reconciler.cluster.errors import ApiError
-from reconciler.core import wellknown
-from reconciler.core.intent import Part
-from reconciler.core.objects import Manifest, labels_of
-from reconciler.execute.control import Control
+from reconciler.core import backoff, wellknown
+from reconciler.core.objects import Manifest, is_terminating, labels_of
 from reconciler.execute.dry_run import DryRun, refused, remedied
-from reconciler.plan.candidate import Candidate
 from reconciler.plan.change import Action, Change
+from reconciler.plan.comparison import Comparison
+from reconciler.plan.model import Apply, Plan
+from reconciler.plan.payload import body, preparation, reviewed_part
+from reconciler.plan.reasons import created, obstacle, updated
 
 _ATTEMPTS = 8
-_PAUSE = 0.2
 # The server ignores an apply's version when it creates, and no stored object has this one.
 _CREATE_ONLY = {"resourceVersion": "1"}
+NOT_AS_REVIEWED = "has changed in the cluster since the plan was checked, so it is left as it is"
 
 
 class Written(NamedTuple):
-    candidate: Candidate
-    change: Change
+    step: Apply
+    change: Change | None
+    """None while the object that it replaces is still terminating."""
     answer: Manifest | None = None
 
 
-class Writer:
-    def __init__(
-        self, client: Client, applysets: tuple[str, ...], yielding: Container[Part], control: Control
-    ) -> None:
-        """`yielding` are the parts that adopt nothing."""
-        self._client, self._applysets, self._control = client, applysets, control
-        self._yielding, self._rehearsal = yielding, DryRun(client)
+class Applier:
+    def __init__(self, client: Client, plan: Plan) -> None:
+        self._client, self._applysets, self._pinned = client, plan.policy.applysets, plan.pinned
+        self._dry_run = DryRun(client, plan.policy.settings.prune)
 
-    def write(self, candidate: Candidate, replacement: Change | None = None) -> Written:
-        try:
-            if candidate.live is None:
-                return self._create(candidate, candidate.created(with_contents=False))
-            if replacement:
-                return self._replace(candidate, candidate.live, replacement)
-            if candidate.needs_replacing:
-                return Written(candidate, self._rehearsal.preview(candidate))
-            return self._update(candidate, candidate.live)
-        except ApiError as error:
-            if (
-                error.status == 422
-                and (verdict := self._rehearsal.preview(candidate)).action is Action.FAILED
-            ):
-                return Written(candidate, verdict)
-            return Written(candidate, refused(candidate, error))
-
-    def _create(self, candidate: Candidate, change: Change) -> Written:
-        body = candidate.body(None)
-        body = body | {"metadata": body["metadata"] | _CREATE_ONLY}
+    def write(self, step: Apply) -> Written:
         attempt = 0
         while True:
             attempt += 1
             try:
-                return Written(candidate, change, self._client.apply(candidate.resource, body))
+                return self._write(step)
             except ApiError as error:
-                if error.status == 409 and (current := self._current(candidate)):
-                    return self._meet(candidate, change, current)
-                if mended := remedied(candidate, None, error):
-                    return self._create(mended, change)
+                # The server goes on using a deleted webhook, policy or quota for a moment.
+                if not step.blocked_by or attempt == _ATTEMPTS:
+                    return Written(step, self._explained(step.object, error))
+            time.sleep(backoff.POLL.after(attempt))
+
+    def _write(self, step: Apply) -> Written:
+        each = step.object
+        if each.live is None:
+            return self._create(step, each, created(each, with_contents=False))
+        if step.verdict and step.replaces:
+            return self._replace(step, each.live, step.verdict)
+        return self._update(step, each, each.live)
+
+    def _explained(self, each: Comparison, error: ApiError) -> Change:
+        """A dry run can tell a frozen field from a wrong value."""
+        verdict = self._dry_run.preview(each) if error.status == 422 and each.live else None
+        return verdict if verdict and verdict.action is Action.FAILED else refused(each, error)
+
+    def _create(self, step: Apply, each: Comparison, change: Change) -> Written:
+        wanted, attempt = body(each, None), 0
+        while True:
+            attempt += 1
+            try:
+                answer = self._client.apply(
+                    each.resource, wanted | {"metadata": wanted["metadata"] | _CREATE_ONLY}
+                )
+                return Written(step, change, answer)
+            except ApiError as error:
+                if error.status == 409 and (current := self._current(each)):
+                    return self._meet(step, replace(each, live=current), current, change)
+                if mended := remedied(each, None, error):
+                    return self._create(step, mended, change)
                 # A new CRD is served, and a new namespace has its ServiceAccount, a moment after it exists.
                 unserved = error.status == 404 and error.details.get("kind") != "namespaces"
                 early = unserved or 'serviceaccount "default" not found' in error.raw_message
                 if attempt == _ATTEMPTS or not (early or error.status == 409):
                     raise
-            time.sleep(_PAUSE * attempt)
+            time.sleep(backoff.REQUEST.after(attempt))
 
-    def _meet(self, candidate: Candidate, change: Change, current: Manifest) -> Written:
-        """The name was taken after the survey: by someone else, or by our request whose answer was lost."""
-        met = replace(candidate, live=current)
-        if obstacle := met.obstacle(self._applysets):
-            return Written(candidate, obstacle)
-        if wellknown.PART_OF not in labels_of(current) and candidate.desired.part in self._yielding:
-            return Written(candidate, candidate.failed("exists already and is not ours"))
-        written = self._update(met, current)
+    def _meet(self, step: Apply, met: Comparison, current: Manifest, change: Change) -> Written:
+        """The name was taken after the observation: by someone else, or by our request whose answer was lost."""
+        if refusal := obstacle(met, self._applysets):
+            return Written(step, refusal)
+        if wellknown.PART_OF not in labels_of(current) and (step.yields or self._pinned):
+            return Written(step, met.failed("exists already and is not ours"))
+        written = self._update(step, met, current)
         return written._replace(change=change) if written.answer else written
 
-    def _update(self, candidate: Candidate, seen: Manifest) -> Written:
-        live = seen
+    def _update(self, step: Apply, each: Comparison, seen: Manifest) -> Written:
+        live = expected = seen
         for _ in range(_ATTEMPTS):
             try:
-                answer = self._client.apply(
-                    candidate.resource, candidate.body(self._prepared(candidate, live))
-                )
-                return Written(candidate, candidate.updated(candidate.difference(seen, answer)), answer)
+                live = expected = self._prepared(each, live)
+                answer = self._client.apply(each.resource, body(each, live, pinned=self._pinned))
+                return Written(step, updated(each, seen, answer), answer)
             except ApiError as error:
-                mended = remedied(candidate, live, error)
+                mended = remedied(each, live, error)
                 if not mended and error.status != 404 and not error.is_outdated:
                     raise
-                candidate = mended or candidate
-            current = self._current(candidate)
+                each = mended or each
+            current = self._current(each)
             if current is None or current["metadata"]["uid"] != seen["metadata"]["uid"]:
-                return Written(candidate, candidate.failed("was deleted during the sync", "sync again"))
-            if obstacle := replace(candidate, live=current).obstacle(self._applysets):
-                return Written(candidate, obstacle)
+                return Written(step, each.failed("was deleted during the sync", "sync again"))
+            if refusal := obstacle(replace(each, live=current), self._applysets) or self._edited(
+                each, expected, current
+            ):
+                return Written(step, refusal)
             live = current
-        return Written(candidate, candidate.failed("keeps changing while we write it", "sync again"))
+        return Written(step, each.failed("keeps changing while we write it", "sync again"))
 
-    def _prepared(self, candidate: Candidate, live: Manifest) -> Manifest:
-        steps = candidate.preparation(live)
-        if steps and (candidate.remedy.clashing or any(step["op"] == "remove" for step in steps)):
+    def _edited(self, each: Comparison, expected: Manifest, current: Manifest) -> Change | None:
+        """Our own apply, where its answer was lost, is no edit: it leaves nothing for a dry run to change."""
+        before, now = (reviewed_part(side, each.ignored_in(side)) for side in (expected, current))
+        if (
+            not self._pinned
+            or before == now
+            or self._dry_run.preview(replace(each, live=current)).action is Action.UNCHANGED
+        ):
+            return None
+        return each.failed(NOT_AS_REVIEWED, "plan again")
+
+    def _prepared(self, each: Comparison, live: Manifest) -> Manifest:
+        steps = preparation(each, live)
+        if steps and (each.remedy.clashing or any(step["op"] == "remove" for step in steps)):
             # Nothing is taken from the object, or from another manager, for a write that is then refused.
-            self._rehearsal.outcome(candidate, live)
-        return self._client.patch(candidate.resource, live, steps) if steps else live
+            self._dry_run.outcome(each, live)
+        return self._client.patch(each.resource, live, steps) if steps else live
 
-    def _replace(self, candidate: Candidate, old: Manifest, replacement: Change) -> Written:
-        deadline = time.monotonic() + self._control.timeout
-        lingering = self._client.delete(candidate.resource, old)
-        while lingering and lingering["metadata"]["uid"] == old["metadata"]["uid"]:
-            if time.monotonic() > deadline or self._control.stopping():
-                return Written(
-                    candidate, candidate.failed("the old one is still terminating", "sync again later")
-                )
-            time.sleep(_PAUSE)
-            lingering = self._current(candidate)
-        return self._create(candidate, replacement)
+    def _replace(self, step: Apply, old: Manifest, replacement: Change) -> Written:
+        each = step.object
+        current = self._current(each)
+        if current and current["metadata"]["uid"] == old["metadata"]["uid"]:
+            if not is_terminating(current) and (edited := self._edited(each, old, current)):
+                return Written(step, edited)
+            if self._client.delete(each.resource, current, unchanged=self._pinned):
+                return Written(step, None)
+        return self._create(step, each, replacement)
 
-    def _current(self, candidate: Candidate) -> Manifest | None:
-        return self._client.get(candidate.resource, candidate.ref.namespace, candidate.ref.name)
+    def _current(self, each: Comparison) -> Manifest | None:
+        return self._client.get(each.resource, each.ref.namespace, each.ref.name)

@@ -1,7 +1,7 @@
-"""How the caller paces a sync, follows it and stops it."""
+"""How the caller follows a sync and stops it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from reconciler.core import defaults
 from reconciler.core.objects import ObjectRef
@@ -20,16 +20,12 @@ class Progress:
 
 @dataclass(frozen=True)
 class Control:
-    wait: bool = False
     timeout: float = parse_duration(defaults.TIMEOUT)
-    """For each wait: the Lease, a batch's health, a replaced object's end."""
-    batch_size: int = defaults.BATCH_SIZE
-    prune: bool = True
-    allow_mass_delete: bool = False
+    """For each wait: the Lease, an object's health, a deleted object's end."""
     progress: Progress = Progress()  # noqa: RUF009 (stateless)
     stopping: Callable[[], bool] = lambda: False
     """Once true, no new request for an object starts."""
-    leaves: Callable[[ObjectRef], str] = lambda _: ""
-    """Why that object's drift is not to be repaired now, if it is not."""
-    impatient: Callable[[], bool] = lambda: False
-    """Once true, waiting for health ends, and the pass with it."""
+    blocking: bool = True
+    """False in `run`, where a step that is not ready ends the pass, and a later pass goes on."""
+    waiting_since: Mapping[ObjectRef, float] = field(default_factory=dict)
+    """When earlier passes began to wait for these objects, by the monotonic clock."""

@@ -1,106 +1,72 @@
-"""Deletes or releases leftovers, each judged again on the very version that the request names."""
+"""Deletes or releases one dropped object, judged again on the very version that the request names."""
 
 import time
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, takewhile
 from typing import NamedTuple
 
+from reconciler.cluster.client import Client
 from reconciler.cluster.discovery import discover
 from reconciler.cluster.errors import ApiError
-from reconciler.cluster.parallel import side_by_side
-from reconciler.cluster.reader import Reader
-from reconciler.core import wellknown
-from reconciler.core.objects import ObjectRef
-from reconciler.execute.control import Control
-from reconciler.plan.change import Action, Change
-from reconciler.plan.drain import WIND_DOWN, is_wound_down
-from reconciler.plan.ignore import scaled_by
-from reconciler.plan.order import stage_of
-from reconciler.plan.prune import Leftover, PruneAction, fate_of, recorded_change
+from reconciler.core import backoff, wellknown
+from reconciler.core.objects import Manifest
+from reconciler.execute.applier import NOT_AS_REVIEWED
+from reconciler.plan.change import Action, Change, recorded_change
+from reconciler.plan.model import Plan
+from reconciler.plan.payload import reviewed_part
+from reconciler.plan.prune import Prune, PruneAction, prune_action
 
 _ATTEMPTS = 8
-_PAUSE = 0.2
 
 
 class Pruned(NamedTuple):
-    ref: ObjectRef
+    step: Prune
     change: Change | None
     forget: bool
+    answer: Manifest | None = None
+    """The object, where it is still there."""
 
 
-def prune(
-    reader: Reader,
-    applysets: tuple[str, ...],
-    steps: Sequence[tuple[Leftover, PruneAction]],
-    control: Control,
-) -> Iterator[Pruned]:
-    """In the reverse of the apply order. After a failure, what the failed object may need is left."""
-    client = reader.client
-    client.throttle.backlog = len(steps)
-    control.progress.begin("pruning", len(steps))
-
-    def lateness(step: tuple[Leftover, PruneAction]) -> tuple[int, bool]:
-        # An autoscaler would undo the draining of what it scales.
-        return -stage_of(step[0].ref), scaled_by(step[0].live) is None
-
-    for _, stage in groupby(sorted(steps, key=lateness), lateness):
-        failed = False
-        unstopped = takewhile(lambda _: not control.stopping(), stage)
-        for pruned in side_by_side(client, lambda step: _prune_one(reader, applysets, *step), unstopped):
-            failed |= (
-                not pruned.forget and pruned.change is not None and pruned.change.action is Action.FAILED
-            )
-            client.throttle.backlog -= 1
-            control.progress.advance()
-            yield pruned
-        if failed:
-            return
-
-
-def _prune_one(reader: Reader, applysets: tuple[str, ...], leftover: Leftover, fate: PruneAction) -> Pruned:
-    ref, client, planned = leftover.ref, reader.client, fate
+def prune(client: Client, plan: Plan, planned: Prune) -> Pruned:
+    step, ref, reason = planned, planned.ref, "it keeps changing"
     try:
         for _ in range(_ATTEMPTS):
             try:
-                return _carry_out(reader, leftover, fate)
+                return _carry_out(client, step)
             except ApiError as error:
                 if error.status not in (404, 409):
                     raise
                 if error.is_unserved:
                     # This very sync may have retired the version, and the object lives on under another.
-                    time.sleep(_PAUSE)
+                    time.sleep(backoff.REQUEST.first)
                     if served := discover(client.transport).preferred(ref.group_kind):
-                        leftover = replace(leftover, resource=served)
+                        step = replace(step, resource=served)
                         continue
-            live = client.get(leftover.resource, ref.namespace, ref.name)
-            fate = fate_of(leftover.entry, live, applysets)
-            if live is None or fate in (PruneAction.FORGET, PruneAction.TERMINATING):
-                return Pruned(ref, None, forget=fate is PruneAction.FORGET)
-            if planned in (PruneAction.RELEASE, PruneAction.DRAIN) and fate in (
+            live = client.get(step.resource, ref.namespace, ref.name)
+            action = prune_action(step.entry, live, plan.policy.applysets)
+            if live is None or action in (PruneAction.FORGET, PruneAction.TERMINATING):
+                return Pruned(step, None, action is PruneAction.FORGET, live)
+            if plan.pinned and reviewed_part(live) != reviewed_part(planned.live):
+                reason = f"it {NOT_AS_REVIEWED}"
+                break
+            is_milder = planned.action is not PruneAction.DELETE and action in (
                 PruneAction.DELETE,
                 PruneAction.DRAIN,
-            ):
-                fate = planned
-            leftover = replace(leftover, live=live)
-        reason = "it keeps changing"
+            )
+            step = replace(step, live=live, action=planned.action if is_milder else action)
     except ApiError as error:
         reason = error.problems[0].message
-    return Pruned(
-        ref, recorded_change(Action.FAILED, ref, leftover.entry, f"cannot be pruned: {reason}"), False
-    )
+    return Pruned(step, recorded_change(Action.FAILED, ref, step.entry, f"cannot be pruned: {reason}"), False)
 
 
-def _carry_out(reader: Reader, leftover: Leftover, fate: PruneAction) -> Pruned:
-    ref, resource, live = leftover.ref, leftover.resource, leftover.live
-    if fate is PruneAction.DELETE:
-        lingering = reader.client.delete(resource, live, unchanged=True)
-        reader.learn(resource, ref, lingering, deleted=live)
-        return Pruned(ref, leftover.change(fate), forget=lingering is None)
-    pinned = {"resourceVersion": live["metadata"]["resourceVersion"]}
-    if fate is PruneAction.DRAIN and not is_wound_down(live):
-        reader.learn(resource, ref, reader.client.patch(resource, live, {"metadata": pinned} | WIND_DOWN))
-    if fate is PruneAction.RELEASE:
-        unlabelled = {"metadata": pinned | {"labels": {wellknown.PART_OF: None}}}
-        reader.learn(resource, ref, reader.client.patch(resource, live, unlabelled))
-    return Pruned(ref, leftover.change(fate), forget=fate is not PruneAction.DRAIN)
+def _carry_out(client: Client, step: Prune) -> Pruned:
+    if step.action is PruneAction.DELETE:
+        lingering = client.delete(step.resource, step.live, unchanged=True)
+        return Pruned(step, step.change(), lingering is None, lingering)
+    pinned, answer = {"resourceVersion": step.live["metadata"]["resourceVersion"]}, step.live
+    if step.action is PruneAction.DRAIN and not step.is_drained:
+        answer = client.patch(step.resource, step.live, {"metadata": pinned, "spec": {"replicas": 0}})
+    if step.action is PruneAction.RELEASE:
+        answer = client.patch(
+            step.resource, step.live, {"metadata": pinned | {"labels": {wellknown.PART_OF: None}}}
+        )
+    return Pruned(step, step.change(), step.action is not PruneAction.DRAIN, answer)

@@ -87,8 +87,7 @@ class Assessor:
         whole = {query: Query(*query[:3]) for query in queries if query.namespace and not query.name}
         crowd = Counter(whole.values())
         sent = {query: whole[query] if crowd[whole.get(query, query)] > _FEW else query for query in queries}
-        with self._reader.only_looking():
-            facts = self._reader.facts(self._discovery, sent.values())
+        facts = self._reader.facts(self._discovery, sent.values())
         return {
             query: fact
             if isinstance(fact := facts[wider], Unknown)

@@ -2,9 +2,13 @@
 
 from functools import cache
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from reconciler.core.health import Rule
 from reconciler.kinds.base import Kind
+from reconciler.kinds.traits import Traits
+
+if TYPE_CHECKING:
+    from reconciler.kinds.runtime import Runtime
 
 PACKAGE_OF = {
     "WorkerPool": "claims",
@@ -17,10 +21,9 @@ PACKAGE_OF = {
 }
 """What a kind remembers is stored under its package's name, so these are part of the stored format."""
 
-_HEALTH_RULE_IN = {
-    ("agones.dev", "Fleet"): "gamefleet",
-    ("cro.hpsys.ibm.ie.com", "ComposabilityRequest"): "gpu",
-}
+_DRIVER_OF = {"agones.dev": "gamefleet", "autoscaling.agones.dev": "gamefleet", "cro.hpsys.ibm.ie.com": "gpu"}
+"""By API group, the package whose `traits` module knows its objects."""
+_WITH_RUNTIME = ("gamefleet", "gpu")
 
 
 @cache
@@ -31,7 +34,11 @@ def kind_named(name: str) -> type[Kind]:
 
 
 @cache
-def health_rule(group_kind: tuple[str, str]) -> Rule | None:
-    """For the objects of an operator that a kind drives, whether a spec or a plain manifest made them."""
-    package = _HEALTH_RULE_IN.get(group_kind)
-    return import_module(f"{__name__}.{package}.health").RULE if package else None
+def traits_of(group_kind: tuple[str, str]) -> Traits:
+    package = _DRIVER_OF.get(group_kind[0])
+    known: dict[str, Traits] = import_module(f"{__name__}.{package}.traits").TRAITS if package else {}
+    return known.get(group_kind[1], Traits())
+
+
+def runtimes() -> list["Runtime"]:
+    return [import_module(f"{__name__}.{package}.runtime").RUNTIME() for package in _WITH_RUNTIME]

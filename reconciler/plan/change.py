@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from reconciler.core.objects import ObjectRef
+from reconciler.core.facts import Unknown
+from reconciler.core.objects import SECRET, ObjectRef
 from reconciler.core.problems import Location, Problem
-from reconciler.core.state import Revision
+from reconciler.core.state import Entry, Revision
 from reconciler.plan.diff import FieldChange
 
 
@@ -38,11 +39,20 @@ class Change:
     """The cluster moved, and git did not."""
     approximate: bool = False
     """Compared here, without the server's dry run."""
-    after: "Change | None" = None
-    """Of a failed wait: the apply that went before it."""
 
     def problem(self) -> Problem:
         return Problem(f"{self.ref}: {self.reason}", Location.parse(self.source), self.hint)
+
+
+def recorded_change(
+    action: Action, ref: ObjectRef, entry: Entry, reason: str = "", *diff: FieldChange
+) -> Change:
+    return Change(action, ref, entry.api_version, entry.source, reason, diff, entry.owner)
+
+
+def unreadable(ref: ObjectRef, why: Unknown) -> Action:
+    """A plan is often made without the right to read Secrets."""
+    return Action.UNDETERMINED if why.forbidden and ref.group_kind == SECRET else Action.FAILED
 
 
 def describe_revision(revision: Revision | None) -> str:

@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from reconciler.core.objects import Manifest, ObjectRef, Path, dig
+from reconciler.kinds import traits_of
 from reconciler.spec.settings import Ignore
 
 Pointer = tuple[str, ...]
+ScaleTarget = tuple[str, str, str]
+"""Kind, namespace and name."""
 REPLICAS: Pointer = ("spec", "replicas")
 
 
@@ -21,14 +24,15 @@ def pointers_for(ref: ObjectRef, rules: Iterable[Ignore]) -> tuple[Pointer, ...]
     )
 
 
-def scaled_by(manifest: Manifest) -> tuple[str, str, str] | None:
-    """The kind, namespace and name of what this object scales, if it is an autoscaler."""
-    namespace = manifest["metadata"].get("namespace", "")
-    if manifest["kind"] in ("HorizontalPodAutoscaler", "ScaledObject"):
+def scaled_by(manifest: Manifest) -> ScaleTarget | None:
+    """What this object scales, if it is an autoscaler."""
+    ref = ObjectRef.of(manifest)
+    if ref.kind in ("HorizontalPodAutoscaler", "ScaledObject"):
         target = dig(manifest, "spec", "scaleTargetRef")
-        return str(dig(target, "kind", default="Deployment")), namespace, str(dig(target, "name"))
-    if manifest["kind"] == "FleetAutoscaler":
-        return "Fleet", namespace, str(dig(manifest, "spec", "fleetName"))
+        return str(dig(target, "kind", default="Deployment")), ref.namespace, str(dig(target, "name"))
+    if scales := traits_of(ref.group_kind).scales:
+        kind, name = scales(manifest)
+        return kind, ref.namespace, name
     return None
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from enum import IntEnum
 from graphlib import CycleError, TopologicalSorter
 
 from reconciler.core import wellknown
@@ -23,14 +24,22 @@ _DEPENDS_ON = ("metadata", "annotations", wellknown.DEPENDS_ON)
 _MOST_TO_SUGGEST_FROM = 2000
 
 
-def stage_of(ref: ObjectRef) -> int:
+class Stage(IntEnum):
+    DEFINITIONS = 0
+    CONFIGURATION = 1
+    BINDINGS = 2
+    WORKLOADS = 3
+    INTERCEPTORS = 4
+
+
+def stage_of(ref: ObjectRef) -> Stage:
     if ref.group_kind in (NAMESPACE, CRD):
-        return 0
+        return Stage.DEFINITIONS
     if ref.kind in _CONFIGURATION or ref.kind.endswith("Class"):
-        return 1
+        return Stage.CONFIGURATION
     if ref.kind in _AFTER_CONFIGURATION:
-        return 2
-    return 4 if ref.group in _INTERCEPTORS else 3
+        return Stage.BINDINGS
+    return Stage.INTERCEPTORS if ref.group in _INTERCEPTORS else Stage.WORKLOADS
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,7 @@ def order(objects: Mapping[ObjectRef, Desired], specs: Iterable[str]) -> Order:
         ranks: dict[ObjectRef, tuple[int, int]] = {}
         for ref in in_order:
             ranks[ref] = max(
-                [(stage_of(ref), 0), *((ranks[need][0], ranks[need][1] + 1) for need in needs[ref])]
+                [(int(stage_of(ref)), 0), *((ranks[need][0], ranks[need][1] + 1) for need in needs[ref])]
             )
     except CycleError as error:
         cycle = error.args[1][::-1]

@@ -5,9 +5,9 @@ from functools import cached_property
 
 from reconciler.core import wellknown
 from reconciler.core.objects import Manifest, Path, is_our_apply, is_secret, our_fields
+from reconciler.core.wellknown import BY_HAND
 from reconciler.plan.fields import FieldPath, Fields, locate, paths_in, starts_with, tree_of, with_parents
 
-_BY_HAND = ("kubectl", "k9s")
 # Their fields become ours on adoption, or a field dropped from git later would stay for ever.
 _OTHER_APPLIERS = ("argocd", "before-first-apply", "helm", "kapp", "kluctl", "kustomize-controller")
 _ALLOWED_BY_HAND: tuple[Path, ...] = (
@@ -35,7 +35,7 @@ class Ownership:
     ) -> None:
         """`obsolete` must go, with all that is in them, whoever holds them and even if nobody does."""
         self.live, self._allowed, self._obsolete = live, (*ignored, *_ALLOWED_BY_HAND), set(obsolete)
-        names = _BY_HAND + (_OTHER_APPLIERS if adopting else ())
+        names = BY_HAND + (_OTHER_APPLIERS if adopting else ())
         if adopting and is_secret(live):
             # A key that git lacks may be the only copy of what another tool generated.
             theirs = (e for e in _entries(live) if e.get("manager", "").startswith(_OTHER_APPLIERS))
@@ -87,9 +87,7 @@ class Ownership:
         return self._covers(self.of_controllers(), path)
 
     def is_held_by_hand(self, path: Path) -> bool:
-        return self._covers(
-            _paths(e for e in self._others if e.get("manager", "").startswith(_BY_HAND)), path
-        )
+        return self._covers(_paths(e for e in self._others if e.get("manager", "").startswith(BY_HAND)), path)
 
     def _covers(self, owned: set[FieldPath], path: Path) -> bool:
         """Whether that very value is `owned`, or the atomic value around it."""

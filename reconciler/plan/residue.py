@@ -9,12 +9,24 @@ from reconciler.plan.fields import FieldPath, Fields, field_path, locate, positi
 from reconciler.plan.ownership import Ownership
 from reconciler.spec.builtin_kinds import POD_TEMPLATE_PATHS, is_builtin
 
+_NOT_ROLLING = (("Deployment", "strategy", "Recreate"), ("StatefulSet", "updateStrategy", "OnDelete"))
 _ACCOUNT_ALIASES = ("serviceAccountName", "serviceAccount")
 # In Kubernetes' own kinds these mean the same whether they are empty or null.
 _NULL_IS_EMPTY = frozenset(
     ("annotations", "binaryData", "data", "labels", "limits", "nodeSelector", "requests", "resources")
 )
 _OPEN_MAPS = ("f:annotations", "f:labels", "f:metadata")
+
+
+def stale_defaults(wanted: Manifest, live: Manifest) -> list[FieldPath]:
+    """The server refuses its own earlier default beside these types of strategy."""
+    return [
+        ("f:spec", f"f:{field}", "f:rollingUpdate")
+        for kind, field, strategy in _NOT_ROLLING
+        if wanted["kind"] == kind
+        and dig(wanted, "spec", field) == {"type": strategy}
+        and dig(live, "spec", field, "rollingUpdate")
+    ]
 
 
 def stale_aliases(wanted: Manifest, live: Manifest) -> list[FieldPath]:

@@ -1,6 +1,6 @@
 """`restart-on`: a stamp in the pod template that moves whenever a ConfigMap or Secret does."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 from reconciler.core import wellknown
 from reconciler.core.objects import SECRET, Manifest, ObjectRef, annotations_of, digest
@@ -39,14 +39,9 @@ def version_of(ref: ObjectRef, source: Manifest | None) -> str:
     return digest([source.get("data") or {}, source.get("binaryData") or {}], 12)
 
 
-def make_stamp(versions: Mapping[ObjectRef, str]) -> str:
-    return ",".join(f"{ref}={version}" for ref, version in sorted(versions.items()))
+def make_stamp(versions: Iterable[tuple[ObjectRef, str]]) -> str:
+    return ",".join(f"{ref}={version}" for ref, version in versions)
 
 
 def read_stamp(stamp: str) -> dict[str, str]:
     return {source: version for source, _, version in (term.rpartition("=") for term in stamp.split(","))}
-
-
-def changed_sources(wanted: str, live: str) -> list[str]:
-    before = read_stamp(live)
-    return [source for source, version in read_stamp(wanted).items() if before.get(source) != version]

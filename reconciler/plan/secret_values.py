@@ -34,16 +34,22 @@ def stamped(wanted: Manifest, recorded: Manifest | None) -> Manifest:
     )
 
 
-def changed_in_git(wanted: Manifest, live: Manifest, ignored: Collection[Path]) -> bool:
-    differing = [
-        key
-        for key, value in wanted["data"].items()
-        if value != dig(live, "data", key) and not any(starts_with(("data", key), each) for each in ignored)
+def differing(wanted: Manifest, live: Manifest, ignored: Collection[Path]) -> list[Path]:
+    """Among the values that no hash covers: those of the data and of the annotations."""
+    return [
+        (*at, key)
+        for at in (("data",), ("metadata", "annotations"))
+        for key, value in dig(wanted, *at, default={}).items()
+        if value != dig(live, *at, key) and not any(starts_with((*at, key), each) for each in ignored)
     ]
+
+
+def changed_in_git(wanted: Manifest, live: Manifest, ignored: Collection[Path]) -> bool:
+    keys = [path[1] for path in differing(wanted, live, ignored) if path[0] == "data"]
     if stamp := annotations_of(live).get(wellknown.VALUES_STAMP):
-        return bool(differing) and stamp != _stamp(wanted)
+        return bool(keys) and stamp != _stamp(wanted)
     # Whoever edits a value becomes its owner.
-    return any(f"f:{key}" in our_fields(live).get("f:data", ()) for key in differing)
+    return any(f"f:{key}" in our_fields(live).get("f:data", ()) for key in keys)
 
 
 def lost_by_adoption(body: Manifest, ownership: Ownership) -> list[str]:

@@ -95,6 +95,7 @@ def result_document(result: Result) -> Json:
             if not note.standing or note.spec in changed
         ],
         "driftLeft": [_change(change, redactor) for change in result.drift_left],
+        "waiting": [{"object": str(ref), "reason": redactor.text(why)} for ref, why in result.waiting.items()],
         "releases": redactor.data(result.releases),
         "gc": [_tally(tally) for tally in result.tallies],
         "traffic": traffic_document(result.traffic),

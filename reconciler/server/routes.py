@@ -4,19 +4,18 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
-from typing import Annotated
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic import BaseModel, Field, ValidationError
 
-from reconciler.controller.status_store import Board
+from reconciler.controller.metrics import Metrics
+from reconciler.controller.status_store import StatusStore
 from reconciler.core import limits
 from reconciler.core.names import is_loopback
 from reconciler.core.problems import failure
-from reconciler.kinds.gamefleet.scaling import replicas_for
-from reconciler.server.metrics import Metrics
+from reconciler.kinds.runtime import Route
 from reconciler.server.signatures import has_token, is_signed
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -33,25 +32,9 @@ _PAGE_HEADERS = {
 }
 
 
-class _FleetStatus(BaseModel):
-    allocated: Annotated[int, Field(alias="allocatedReplicas", ge=0, le=2**31)] = 0
-    reserved: Annotated[int, Field(alias="reservedReplicas", ge=0, le=2**31)] = 0
-
-
-class _ScaleRequest(BaseModel):
-    uid: str = ""
-    name: str
-    namespace: str
-    status: _FleetStatus
-
-
-class _Review(BaseModel):
-    request: _ScaleRequest
-
-
 @dataclass(frozen=True)
 class Routes:
-    board: Board
+    status: StatusStore
     metrics: Metrics
     is_alive: Callable[[], bool]
     pushed: Callable[[], None]
@@ -66,7 +49,8 @@ class Routes:
         app.router.add_get("/healthz", self._healthz)
         app.router.add_get("/readyz", self._readyz)
         app.router.add_get("/metrics", self._metrics)
-        app.router.add_post("/autoscale", self._autoscale)
+        for path, route in (each for runtime in self.status.runtimes for each in runtime.routes().items()):
+            app.router.add_post(path, partial(_answer, route))
         app.router.add_get("/api/status", self._guarded(self._status))
         for path in _PAGE:
             app.router.add_get(path, self._guarded(self._page))
@@ -78,11 +62,11 @@ class Routes:
         return (
             web.Response(text="ok\n")
             if self.is_alive()
-            else web.Response(status=503, text="a thread has died\n")
+            else web.Response(status=503, text="the pass under way is stuck\n")
         )
 
     async def _readyz(self, _: web.Request) -> web.Response:
-        return web.Response(text="ok\n") if self.board.ready else web.Response(status=503, text="starting\n")
+        return web.Response(text="ok\n") if self.status.ready else web.Response(status=503, text="starting\n")
 
     async def _metrics(self, _: web.Request) -> web.Response:
         return web.Response(
@@ -95,23 +79,8 @@ class Routes:
         self.pushed()
         return web.Response(status=202, text="fetching\n")
 
-    async def _autoscale(self, request: web.Request) -> web.Response:
-        try:
-            asked = _Review.model_validate_json(await _body(request)).request
-        except ValidationError:
-            raise web.HTTPBadRequest(text="not a FleetAutoscaleReview\n") from None
-        count = self.board.allocations().get(f"{asked.namespace}/{asked.name}")
-        if count is None or count.policy is None:
-            # Any status but 200 makes Agones go on to the buffer policy.
-            raise web.HTTPNotFound(text="no such autoscaled fleet\n")
-        replicas = replicas_for(
-            count.policy, asked.status.allocated + asked.status.reserved, count.rate(self.board.now())
-        )
-        # `scale: false` would undo a scale-up that is under way.
-        return web.json_response({"response": {"uid": asked.uid, "scale": True, "replicas": replicas}})
-
     async def _status(self, _: web.Request) -> web.Response:
-        response = await asyncio.to_thread(lambda: web.json_response(self.board.document()))
+        response = await asyncio.to_thread(lambda: web.json_response(self.status.document()))
         response.enable_compression()
         return response
 
@@ -135,6 +104,11 @@ class Routes:
             return response
 
         return guarded
+
+
+async def _answer(route: Route, request: web.Request) -> web.Response:
+    status, answer = route(await _body(request))
+    return web.json_response(answer, status=status)
 
 
 async def _body(request: web.Request) -> bytes:

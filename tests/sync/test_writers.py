@@ -88,12 +88,12 @@ def test_an_expired_lease_is_taken_over(repo, lease_held_by):
 
 def test_a_writer_that_loses_its_lease_writes_no_more(sandbox, namespace, lease_held_by, live):
     with Client(Access(str(sandbox.user_kubeconfig))) as client:
-        lease = Lease(client, Identity(namespace, None, namespace), "sync")
+        lease = Lease(client, Identity(namespace, None, namespace), "sync@here")
         assert lease.try_acquire() is None
         lease_held_by("sync@elsewhere")
         eventually(lambda: not lease.is_held)
         with pytest.raises(Halted, match="lost the Lease"):
-            client.apply(CONFIG_MAPS, config_map("a", namespace))
+            lease.writer.apply(CONFIG_MAPS, config_map("a", namespace))
         lease.release()
     assert live("ConfigMap", "a") is None
     assert live("Lease", f"reconciler.{namespace}")["spec"]["holderIdentity"] == "sync@elsewhere"

@@ -202,6 +202,8 @@ function draw() {
   $("role").textContent = status.role === "leader" ? "this replica leads" : `standby; passes are made by ${status.leader ?? "nobody yet"}`;
   $("alerts").replaceChildren(
     ...(status.sourceErrors ?? []).slice(0, 10).map((line) => el("p", "error", `The newest revision is not enforced: ${line}`)),
+    ...(status.clusterErrors ?? []).map((line) => el("p", "error", `The API server does not answer, so this page may be out of date: ${line}`)),
+    ...(status.lastPass?.waiting ?? []).slice(0, 10).map((each) => el("p", "warning", `The rollout waits for ${each.object}: ${each.reason}`)),
     ...(status.lastPass ? remarks(status.lastPass) : []),
   );
   drawGlance();
@@ -212,7 +214,8 @@ function draw() {
     head: () => [
       el("span", "dim", new Date(pass.time).toLocaleTimeString()),
       el("b", "", counts(pass)),
-      el("span", `badge ${pass.errors.length ? "Failed" : "Ready"}`, pass.errors.length ? "Failed" : "Done"),
+      el("span", `badge ${pass.errors.length ? "Failed" : pass.waiting.length ? "Progressing" : "Ready"}`,
+        pass.errors.length ? "Failed" : pass.waiting.length ? "Waiting" : "Done"),
       el("span", "", [pass.revision?.slice(0, 7), pass.changes[0]?.reason].filter(Boolean).join(" · ")),
     ],
     body: () => passBody(pass),

@@ -7,15 +7,15 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from reconciler.controller.status_store import Board
+from reconciler.controller.status_store import StatusStore
 from reconciler.report.document import Json
 
 _ACTIONS = ("create", "update", "replace", "delete", "failed")
 
 
 class Metrics(Collector):
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, status: StatusStore) -> None:
+        self._status = status
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         registry.register(self)
@@ -46,20 +46,24 @@ class Metrics(Collector):
         self._collected.labels(tally["policy"]).inc(tally["deleted"])
 
     def text(self) -> bytes:
-        self._board.refresh()
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        board, standing = self._board, self._board.standing
-        yield _gauge("leader", "1 on the replica that writes.", standing.get("role") == "leader")
-        yield _gauge("suspended", "1 while `suspend` is set.", bool(standing.get("suspended")))
+        status, snapshot = self._status, self._status.snapshot
+        last_pass = snapshot["lastPass"] or {}
+        yield _gauge("leader", "1 on the replica that writes.", snapshot.get("role") == "leader")
+        yield _gauge("suspended", "1 while `suspend` is set.", bool(snapshot.get("suspended")))
         yield _gauge(
-            "source_errors", "Why the newest revision is not enforced.", len(standing.get("sourceErrors", ()))
+            "source_errors", "Why the newest revision is not enforced.", len(snapshot.get("sourceErrors", ()))
         )
         yield _gauge(
-            "drift_objects", "Objects whose drift is left.", len((board.last_pass or {}).get("driftLeft", ()))
+            "cluster_errors", "1 while the API server does not answer.", bool(snapshot.get("clusterErrors"))
         )
-        if throttle := board.throttle:
+        yield _gauge("drift_objects", "Objects whose drift is left.", len(last_pass.get("driftLeft", ())))
+        yield _gauge(
+            "waiting_objects", "Objects that a rollout waits for.", len(last_pass.get("waiting", ()))
+        )
+        if throttle := status.client and status.client.throttle:
             traffic = throttle.traffic
             yield CounterMetricFamily("reconciler_requests", "Requests to the API server.", traffic.requests)
             yield CounterMetricFamily(
@@ -68,26 +72,11 @@ class Metrics(Collector):
             yield CounterMetricFamily("reconciler_throttled_seconds", "Time spent held back.", traffic.waited)
             yield _gauge("backlog_objects", "Objects still to be written or deleted.", throttle.backlog)
         specs = GaugeMetricFamily("reconciler_specs", "Specs and manifests, by health.", labels=["health"])
-        for health, number in Tally(row["health"] for row in board.rows).items():
+        for health, number in Tally(row["health"] for row in snapshot["specs"]).items():
             specs.add_metric([health], number)
         yield specs
-        yield from self._gpu_queues()
-        allocations = CounterMetricFamily(
-            "reconciler_fleet_allocations", "Allocations of game servers.", labels=["namespace", "fleet"]
-        )
-        for key, count in board.allocations().items():
-            allocations.add_metric(key.split("/"), count.total)
-        yield allocations
-
-    def _gpu_queues(self) -> Iterator[Metric]:
-        devices = GaugeMetricFamily("reconciler_gpu_devices", "A pool's devices.", labels=["pool", "state"])
-        queue = GaugeMetricFamily("reconciler_gpu_queue_length", "Compositions that wait.", labels=["pool"])
-        for row in self._board.rows:
-            if row["kind"] == "GPUPool" and (details := row["details"]):
-                queue.add_metric([row["name"]], sum(bool(each["place"]) for each in details["queue"]))
-                for state in ("granted", "detaching", "free"):
-                    devices.add_metric([row["name"], state], details[state])
-        yield from (devices, queue)
+        for runtime in status.runtimes:
+            yield from runtime.metrics(snapshot["specs"])
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

@@ -1,35 +1,24 @@
-"""Counts allocations on the leader, and lets every replica read the count."""
+"""Counts allocations on the leader."""
 
 import logging
 import threading
 from collections.abc import Mapping
 
 from reconciler.cluster.client import CONFIG_MAPS, Client, Page
-from reconciler.cluster.informer import Informer
 from reconciler.cluster.watch import Watch
 from reconciler.core.objects import Manifest, Resource
 from reconciler.core.problems import Failure
 from reconciler.core.selectors import Selector
 from reconciler.core.state import Identity
-from reconciler.engine.project import Project
 from reconciler.inventory.store import state_object
-from reconciler.kinds.base import of_type
 from reconciler.kinds.gamefleet import ledger
 from reconciler.kinds.gamefleet.ledger import Count, Ledger
-from reconciler.kinds.gamefleet.model import GameFleet
 from reconciler.kinds.gamefleet.scaling import Policy
 
 log = logging.getLogger(__name__)
 
 _SERVERS = Resource("agones.dev/v1", "GameServer", "gameservers")
 _FLUSH_EVERY = 0.5
-
-
-def fleets_of(project: Project) -> dict[str, Policy | None]:
-    return {
-        spec.path: Policy.of(spec.body.autoscale) if spec.body.autoscale else None
-        for spec in of_type(project.specs, GameFleet)
-    }
 
 
 class Counter:
@@ -124,42 +113,3 @@ class _Servers(Watch):
 
     def changed(self, item: Manifest, *, deleted: bool) -> None:
         self._counter.hear(item, deleted)
-
-
-class Allocations:
-    def __init__(self, client: Client, identity: Identity) -> None:
-        self._client, self._identity = client, identity
-        self._counter: Counter | None = None
-        self._mirror: Informer | None = None
-        self._stored: dict[str, Count] = {}
-
-    def counts(self) -> Mapping[str, Count]:
-        counter = self._counter
-        return counter.counts() if counter else self._stored
-
-    def follow(self, project: Project | None, *, leading: bool) -> None:
-        fleets = fleets_of(project) if project else None
-        if self._counter and not (leading and fleets in (None, self._counter.fleets)):
-            counter, self._counter = self._counter, None
-            counter.stop(flush=leading)
-        if (fleets or not project) and not self._mirror:
-            name = self._identity.object_name(ledger.ROLE)
-            self._mirror = Informer(
-                self._client, CONFIG_MAPS, self._read, self._identity.state_namespace, name=name
-            ).start()
-        # A ledger that outlives its last fleet is emptied, so that nothing scales by it.
-        if leading and fleets is not None and (fleets or self._stored) and not self._counter:
-            self._counter = Counter(self._client, self._identity, fleets).start()
-
-    def close(self, *, leading: bool) -> None:
-        if self._counter:
-            self._counter.stop(flush=leading)
-        if self._mirror:
-            self._mirror.stop()
-
-    def _read(self, _: Manifest | None, stored: Manifest | None) -> None:
-        try:
-            book = ledger.decode(stored) if stored else None
-        except Failure:
-            book = None
-        self._stored = book.fleets if book else {}

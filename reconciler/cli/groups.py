@@ -1,0 +1,142 @@
+"""Options that travel together. A command takes a group as one parameter, and typer sees its fields."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from reconciler.cli import options
+from reconciler.core import defaults
+
+if TYPE_CHECKING:
+    from reconciler.cluster.client import Client
+    from reconciler.engine.project import Project
+    from reconciler.execute.control import Control
+    from reconciler.plan.inputs import Policy
+    from reconciler.source.source import Source
+
+
+def flattened(command: Callable[..., None]) -> Callable[..., None]:
+    def fields(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:
+        for each in inspect.signature(function).parameters.values():
+            yield from (
+                fields(each.annotation)
+                if _is_group(each)
+                else [each.replace(kind=each.KEYWORD_ONLY)]
+            )
+
+    def call(function: Callable[..., Any], given: dict[str, Any]) -> Any:
+        parameters = inspect.signature(function).parameters.items()
+        return function(
+            **{
+                name: call(each.annotation, given) if _is_group(each) else given[name]
+                for name, each in parameters
+            }
+        )
+
+    @wraps(command)
+    def flat(**given: Any) -> None:
+        call(command, given)
+
+    parameters = list(fields(command))
+    flat.__dict__["__signature__"] = inspect.Signature(parameters)
+    flat.__annotations__ = {each.name: each.annotation for each in parameters}
+    return flat
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    ref: Annotated[
+        str | None,
+        typer.Option("--ref", metavar="REF", help="Read this branch, tag or commit, not the working tree."),
+    ] = None
+    path: options.Subfolder = ""
+    target: options.Target = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Where(Revision):
+    location: options.Location = "."
+
+    def open(self, credentials: Path | None = None) -> "Source":
+        from reconciler.cli.locating import open_source
+
+        return open_source(self.location, self.ref, self.path, credentials)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    kubeconfig: Annotated[
+        str | None, typer.Option("--kubeconfig", metavar="FILE", help="As for kubectl; else KUBECONFIG.")
+    ] = None
+    context: Annotated[
+        str | None,
+        typer.Option("--context", metavar="NAME", help="The kubeconfig context; else the target's."),
+    ] = None
+    concurrency: Annotated[
+        int, typer.Option("--concurrency", min=1, max=100, metavar="N", help="Most requests in flight.")
+    ] = defaults.CONCURRENCY
+    qps: Annotated[
+        float, typer.Option("--qps", min=0, metavar="N", help="Most requests a second; 0 is no cap.")
+    ] = 0
+
+    def connect(self, project: "Project", *, writes: bool = False, attended: bool = True) -> "Client":
+        from reconciler.cli.session import announce
+        from reconciler.cluster.client import Client
+        from reconciler.cluster.credentials import Access
+
+        # Raises for a project that names no inventory, before any credential is touched.
+        _ = project.identity
+        access = Access(self.kubeconfig, self.context, project.settings.context, attended)
+        client = Client(access, self.concurrency, self.qps)
+        if writes:
+            announce(client)
+        return client
+
+    @contextmanager
+    def session(
+        self, project: "Project", *, writes: bool, timeout: float = 0.0
+    ) -> Iterator[tuple["Client", "Control"]]:
+        """With a progress bar, and a clean stop on the first signal."""
+        from reconciler.cli.session import progress_bar, stop_signals
+        from reconciler.execute.control import Control
+
+        with (
+            self.connect(project, writes=writes) as client,
+            progress_bar() as progress,
+            stop_signals() as stopping,
+        ):
+            yield client, Control(timeout, progress, stopping)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pace:
+    wait: options.Wait = False
+    timeout: options.Timeout = defaults.TIMEOUT
+    batch_size: Annotated[
+        int, typer.Option("--batch-size", min=1, metavar="N", help="Most objects in a batch.")
+    ] = defaults.BATCH_SIZE
+    no_prune: options.NoPrune = False
+
+    @property
+    def seconds(self) -> float:
+        return options.seconds(self.timeout, "--timeout")
+
+    def policy(self, *, allow_mass_delete: bool = False) -> "Policy":
+        from reconciler.plan.inputs import Policy
+
+        return Policy(
+            prune=not self.no_prune,
+            allow_mass_delete=allow_mass_delete,
+            wait=self.wait,
+            batch_size=self.batch_size,
+        )
+
+
+def _is_group(parameter: inspect.Parameter) -> bool:
+    return is_dataclass(parameter.annotation)

@@ -1,0 +1,311 @@
+"""What `run` does for each key of its work queue."""
+
+import gc
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from reconciler.cluster.client import Client
+from reconciler.controller.fetcher import Fetcher
+from reconciler.controller.keys import COLLECT, ELECTION, FETCH, PROBE, RECONCILE, STATUS
+from reconciler.controller.recorder import Recorder
+from reconciler.controller.revisions import Revisions
+from reconciler.controller.status_store import StatusStore
+from reconciler.controller.target import Target
+from reconciler.controller.watchdog import Watchdog
+from reconciler.controller.workqueue import WorkQueue
+from reconciler.core.objects import format_time
+from reconciler.core.problems import Failure, Problem, failure
+from reconciler.core.sweep import Sweep
+from reconciler.engine.collecting import collect, sweeps_of
+from reconciler.engine.project import Project
+from reconciler.engine.result import Level, Result
+from reconciler.engine.status import status
+from reconciler.engine.suspension import suspended
+from reconciler.execute.control import Control
+from reconciler.kinds.runtime import Assignment
+from reconciler.plan.inputs import Policy
+from reconciler.report.document import heading, status_document
+from reconciler.source.source import Source
+
+log = logging.getLogger(__name__)
+
+PROBE_INTERVAL = 4.0
+_ELECTION_INTERVAL = 2.0
+# Rates and timers in the status move with no event.
+_STATUS_INTERVAL = 5.0
+_PATIENCE_AT_EXIT = 2.0
+_RESYNC, _RETRY_NEWEST = "resync", "retry of the newest revision"
+
+
+class Controller:
+    def __init__(
+        self,
+        source: Source,
+        revisions: Revisions,
+        connect: Callable[[Project], Client],
+        recorder: Recorder,
+        policy: Policy,
+        control: Control,
+        interval: float,
+    ) -> None:
+        handlers = {
+            FETCH: self._fetch,
+            RECONCILE: self._reconcile,
+            COLLECT: self._collect,
+            PROBE: self._probe,
+        }
+        self._queue = queue = WorkQueue(handlers)
+        self.watchdog = Watchdog(lambda: queue.is_running(RECONCILE))
+        self._ended = threading.Event()
+        self._control = replace(control, progress=self.watchdog, blocking=False)
+        self._fetcher, self._revisions, self._connect = Fetcher(source, interval, queue), revisions, connect
+        self._recorder, self._policy, self._interval = recorder, policy, interval
+        self._status: StatusStore = recorder.status
+        self._target: Target | None = None
+        self._sweeps: list[Sweep] = []
+        self._fatal: Failure | None = None
+        self._outage: list[Problem] = []
+        self._throttled = 0
+
+    def run(self, ended: threading.Event) -> None:
+        """Until `ended` is set. Only a failure to find the cluster's credentials sets it from within."""
+        self._ended = ended
+        self._queue.add(FETCH, "start")
+        self._queue.add(PROBE, "interval")
+        self._queue.start()
+        ended.wait()
+        self._sweeps = []
+        # A fetch may end before its folder is removed, unless the git host hangs.
+        self._queue.shut_down({RECONCILE: None, COLLECT: None, FETCH: _PATIENCE_AT_EXIT})
+        if target := self._target:
+            for runtime in self._status.runtimes:
+                runtime.stop(flush=target.leadership.writer is not None)
+            target.leadership.stop_watching()
+            target.leadership.release()
+            target.reader.close()
+            target.client.transport.close()
+        if self._fatal:
+            raise self._fatal
+
+    def pushed(self) -> None:
+        self._fetcher.wake("webhook")
+        self._queue.add(PROBE, "webhook")
+
+    def _fetch(self, reasons: set[str]) -> None:
+        self._fetcher.fetch(reasons)
+
+    def _probe(self, reasons: set[str]) -> None:
+        """A watch that hangs, or that waits for a version which a restored etcd has not reached, says nothing."""
+        self._queue.add(PROBE, "interval", PROBE_INTERVAL)
+        if target := self._target:
+            if "webhook" in reasons:
+                target.leadership.wake_others()
+            try:
+                if target.leadership.probe() or self._outage:
+                    self._queue.add(RECONCILE, _RESYNC)
+                self._outage = []
+            except Failure as error:
+                self._outage = list(error.problems)
+            # A pass that the server throttles is slow, and not stuck.
+            before, self._throttled = self._throttled, target.client.throttle.traffic.throttled
+            if self._throttled > before:
+                self.watchdog.advance()
+        self._publish()
+
+    def _collect(self, _: set[str]) -> None:
+        sweeps, project, target = self._sweeps, self._revisions.good, self._target
+        if sweeps and project and target and (writer := target.leadership.writer):
+            self._queue.add(COLLECT, "interval", self._interval)
+            control = Control(stopping=lambda: self._sweeps != sweeps)
+            try:
+                self._recorder.collected(collect(project, sweeps, writer, target.reader, control))
+            except Failure as error:
+                log.error("GC failed: %s", error)
+
+    def _reconcile(self, reasons: set[str]) -> None:
+        self.watchdog.advance()
+        self._queue.add(RECONCILE, ELECTION, _ELECTION_INTERVAL)
+        revisions, started = self._revisions, time.monotonic()
+        if revisions.take(self._fetcher.latest):
+            self._queue.forget(RECONCILE, _RETRY_NEWEST)
+            reasons.add("revision")
+        elif revisions.may_pass_later and reasons & {_RETRY_NEWEST, _RESYNC}:
+            revisions.load_newest()
+        if revisions.told_to_suspend:
+            self._sweeps = []
+        if revisions.named and (target := self._connected(revisions.named)):
+            try:
+                self._serve(target, revisions.named, reasons, started)
+            except Exception as error:
+                failed = Result(revisions.named, Level.APPLIED, errors=list(_as_failure(error).problems))
+                self._passed(target, failed, reasons, started)
+        if revisions.may_pass_later:
+            self._queue.retry(RECONCILE, _RETRY_NEWEST)
+        self._publish()
+        if "revision" in reasons:
+            # What a superseded revision leaves is mostly cycles, which the collector's own pace would let pile up.
+            gc.collect()
+
+    def _connected(self, project: Project) -> Target | None:
+        try:
+            self._target = self._target or Target(
+                self._connect(project), self._queue, self._policy, self._control, self.watchdog.is_alive
+            )
+        except Failure as error:
+            self._fatal = error
+            self._ended.set()
+            return None
+        self._status.client = self._target.client
+        return self._target
+
+    def _serve(self, target: Target, named: Project, reasons: set[str], started: float) -> None:
+        revisions = self._revisions
+        if _RESYNC in reasons:
+            for runtime in self._status.runtimes:
+                runtime.stop(flush=False)
+            target.resync()
+        self._elect(target, named, reasons)
+        is_pass = bool(reasons - {ELECTION, STATUS}) and not revisions.awaits_fetch
+        result = self._pass(target, reasons) if is_pass else None
+        if is_pass and revisions.named:
+            target.keep_only(revisions.named)
+        self._assign(target)
+        if result:
+            self._publish()
+            self._passed(target, result, reasons, started)
+        if (
+            STATUS in reasons
+            or not self._status.ready
+            or (result and result.has_changes and time.monotonic() >= target.status_not_before)
+        ):
+            self._refresh_status(target)
+        elif is_pass:
+            self._queue.add(RECONCILE, STATUS, target.status_not_before - time.monotonic())
+        self._status.ready |= is_pass
+
+    def _elect(self, target: Target, project: Project, reasons: set[str]) -> None:
+        inventory = target.inventory(project)
+        if target.leadership.contend(inventory, asking=bool(reasons & {ELECTION, _RESYNC})):
+            try:
+                inventory.load()
+            except Failure:
+                target.leadership.release()
+                raise
+            inventory.applied = inventory.state.revision
+            self._revisions.elected(inventory.state.revision)
+            self._fetcher.wake("elected")
+            reasons.add("elected")
+
+    def _pass(self, target: Target, reasons: set[str]) -> Result | None:
+        """Tries the newest revision, and enforces the last good one if that does not pass."""
+        revisions = self._revisions
+        result = self._try_candidate(target, reasons)
+        if revisions.named and not revisions.good:
+            revisions.fall_back(target.inventory(revisions.named).state.revision)
+            result = self._try_candidate(target, reasons)
+        if revisions.good and not result:
+            self._elect(target, revisions.good, reasons)
+        if revisions.good and not result and target.leadership.writer:
+            result = self._enforce(target, revisions.good)
+            if result.refused:
+                # The cluster has changed under a revision that passed once. Its drift is repaired all the same.
+                repaired = self._enforce(target, revisions.good, prune=False)
+                result = (
+                    result if repaired.refused else replace(repaired, errors=repaired.errors + result.errors)
+                )
+        if not revisions.good:
+            self._queue.retry(RECONCILE)
+        return result if result and result.level is Level.APPLIED else None
+
+    def _try_candidate(self, target: Target, reasons: set[str]) -> Result | None:
+        revisions = self._revisions
+        if revisions.candidate:
+            self._elect(target, revisions.candidate, reasons)
+        if (candidate := revisions.candidate) is None:
+            return None
+        target.reader.invalidate()
+        # What the old revision asked to have deleted must not outlast it.
+        if self._sweeps != sweeps_of(candidate):
+            self._sweeps = []
+        try:
+            result = self._enforce(target, candidate)
+        except Exception as error:
+            revisions.reject(_as_failure(error))
+            return None
+        if result.refused and not result.has_written:
+            revisions.reject(Failure(*result.errors))
+            return None
+        revisions.accept()
+        return result
+
+    def _enforce(self, target: Target, project: Project, *, prune: bool = True) -> Result:
+        self._status.publish(passingSince=format_time(time.time()))
+        try:
+            return target.reconcile(
+                suspended(project) if self._revisions.told_to_suspend else project, prune=prune
+            )
+        finally:
+            self._status.publish(passingSince=None)
+
+    def _passed(self, target: Target, result: Result, reasons: set[str], started: float) -> None:
+        self._recorder.passed(result, reasons - {ELECTION, STATUS}, time.monotonic() - started)
+        if result.problems:
+            self._queue.retry(RECONCILE)
+            target.reader.invalidate()
+        else:
+            self._queue.forget(RECONCILE)
+
+    def _assign(self, target: Target) -> None:
+        """Hands the enforced revision to what works beside the passes."""
+        project, writer, identity = self._revisions.good, target.leadership.writer, target.leadership.identity
+        self._recorder.leader = (writer, identity) if writer and identity else None
+        collects = project and writer and self._policy.prune and not self._revisions.suspended
+        before, self._sweeps = self._sweeps, sweeps_of(project) if project and collects else []
+        if self._sweeps != before:
+            self._queue.add(COLLECT, "revision")
+        # What a kind keeps beside the inventory is handed over at the end of a move.
+        is_moving = project is not None and target.inventory(project).is_moving
+        if identity:
+            specs = project.specs if project else None
+            for runtime in self._status.runtimes:
+                runtime.follow(Assignment(target.client, identity, specs, None if is_moving else writer))
+
+    def _refresh_status(self, target: Target) -> None:
+        started, project = time.monotonic(), self._revisions.good
+        self._queue.add(RECONCILE, STATUS, _STATUS_INTERVAL)
+        self._status.publish(
+            specs=status_document(*status(target.request(project)))["specs"] if project else []
+        )
+        target.reader.drop_unused()
+        # However often the cluster changes, the status takes only a share of the time that passes need.
+        target.status_not_before = time.monotonic() + 4 * (time.monotonic() - started)
+
+    def _publish(self) -> None:
+        revisions, leadership = self._revisions, self._target and self._target.leadership
+        good, newest = revisions.good, revisions.newest.revision if revisions.newest else None
+        errors = self._recorder.trouble(
+            "SourceUnreachable", None, revisions.unreachable or self._fetcher.overdue()
+        )
+        errors += self._recorder.trouble("BadRevision", newest, revisions.problems)
+        revision = good and good.snapshot.revision
+        self._status.publish(
+            **heading(good or revisions.named) | {"revision": revision and revision.commit},
+            subject=revision and revision.subject,
+            newestRevision=newest and newest.commit,
+            sourceErrors=errors,
+            clusterErrors=self._recorder.trouble("ClusterUnreachable", None, self._outage),
+            role="leader" if leadership and leadership.writer else "standby",
+            leader=leadership and leadership.holder,
+            suspended=revisions.suspended,
+            driftMode=good and good.settings.drift,
+        )
+
+
+def _as_failure(error: Exception) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    log.exception("internal error in a pass")
+    return failure(f"internal error ({type(error).__name__})")

@@ -1,0 +1,10 @@
+"""The keys of the work queue. Each can be slow without holding up the others."""
+
+FETCH = "fetch"
+RECONCILE = "reconcile"
+COLLECT = "collect"
+PROBE = "probe"
+
+# Reasons for RECONCILE that make no pass.
+ELECTION = "election"
+STATUS = "status"

@@ -1,0 +1,127 @@
+"""What each command adds around `reconcile`: the Lease, its refusals and the GC policies."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from reconciler.cluster.client import Client
+from reconciler.cluster.lease import Leases
+from reconciler.cluster.reader import Reader
+from reconciler.core.problems import Problem, failure
+from reconciler.core.text import some
+from reconciler.engine import suspension
+from reconciler.engine.collecting import collect, sweeps_of
+from reconciler.engine.project import Project
+from reconciler.engine.reconcile import Request, reconcile
+from reconciler.engine.result import Result
+from reconciler.execute.control import Control
+from reconciler.execute.executor import TERMINATING
+from reconciler.execute.verdicts import Depth
+from reconciler.inventory.inventory import Inventory
+from reconciler.plan.change import describe_revision
+from reconciler.plan.inputs import Policy
+from reconciler.source.source import Source
+
+
+def request_for(
+    project: Project, client: Client, policy: Policy | None = None, control: Control | None = None
+) -> Request:
+    """One that only reads."""
+    return Request(
+        project,
+        Inventory(client, project.identity, project.former),
+        Reader(client),
+        policy or Policy(),
+        control or Control(),
+    )
+
+
+@contextmanager
+def _writing(
+    project: Project, client: Client, policy: Policy, control: Control, role: str
+) -> Iterator[Request]:
+    identity, former, leases = project.identity, project.former, Leases(client, role)
+    inventory = Inventory(client, identity, former) if former else None
+    try:
+        writer = leases.acquire(
+            inventory.identities if inventory else (identity,), control.timeout, control.stopping
+        )
+        request = request_for(project, client, policy, control)
+        inventory = request.inventory
+        yield replace(request, writer=writer, depth=Depth.DELETIONS)
+    finally:
+        leases.release(delete=inventory.ended if inventory else ())
+
+
+def plan(request: Request) -> Result:
+    """A policy that cannot be counted, for want of a right or of a CRD yet to come, does not fail a plan."""
+    result = reconcile(request)
+    sweeps = sweeps_of(request.project) if request.policy.prune else []
+    counted = collect(
+        request.project, sweeps, request.reader.client, request.reader, request.control, dry_run=True
+    )
+    result.tallies = [tally for tally in counted.tallies if not tally.errors]
+    result.warnings += counted.warnings + counted.errors
+    return replace(result, traffic=counted.traffic)
+
+
+def sync(
+    project: Project,
+    source: Source,
+    client: Client,
+    policy: Policy,
+    control: Control,
+    reviewed: Callable[[Request], Request] | None = None,
+) -> Result:
+    """A `reviewed` sync runs no GC policy, since no plan shows what one would delete."""
+    if project.settings.suspend:
+        raise suspension.refusal()
+    with _writing(project, client, policy, control, "sync") as request:
+        _refuse_stale_checkout(request, source)
+        result = reconcile(reviewed(request) if reviewed else request)
+        sweeps = sweeps_of(project) if policy.prune and not reviewed else []
+        if sweeps and result.problems:
+            result.warnings.append(Problem("the GC policies did not run, because of the errors"))
+        elif sweeps and request.writer:
+            collected = collect(project, sweeps, request.writer, request.reader, control)
+            result.tallies, result.errors = collected.tallies, result.errors + collected.errors
+            result.warnings += collected.warnings
+    return replace(result, traffic=client.throttle.traffic)
+
+
+def _refuse_stale_checkout(request: Request, source: Source) -> None:
+    own, synced = request.project.snapshot.revision, request.inventory.state.revision
+    if own and synced and source.is_behind(own, synced):
+        raise failure(
+            f"refused: the cluster is at {describe_revision(replace(synced, dirty=False))}, "
+            f"and this checkout ({own.commit[:7]}) is behind it",
+            hint=f"pull first; or, to go back on purpose, pass --ref {own.commit[:12]}",
+        )
+
+
+def destroy(project: Project, client: Client, control: Control, *, orphan: bool, dry_run: bool) -> Result:
+    """A sync of nothing, and then the end of the state. `project` holds settings alone."""
+    policy = Policy(allow_mass_delete=True, wait=True, destroy="orphan" if orphan else "delete")
+    request = _undamaged(request_for(project, client, policy, control))
+    if dry_run or not request.inventory.exists:
+        result = reconcile(request)
+        result.warnings += [Problem(f"the cluster has no state of {project.identity}")] * (
+            not request.inventory.exists
+        )
+        return result
+    with _writing(project, client, policy, control, "destroy") as request:
+        result = reconcile(_undamaged(request))
+        if left := [ref for ref, why in result.staying.items() if why != TERMINATING]:
+            result.errors.append(Problem(f"still in use: {some(left)}", hint="run destroy again later"))
+        if not result.problems and request.writer:
+            request.inventory.delete(request.writer)
+    return replace(result, traffic=client.throttle.traffic)
+
+
+def _undamaged(request: Request) -> Request:
+    if request.inventory.stored.damaged:
+        raise failure(
+            "refused: the project's state is damaged, so nothing says what to remove",
+            hint="`reconciler sync` rebuilds it; then destroy again",
+        )
+    return request

@@ -1,0 +1,159 @@
+"""Reads all that the planner needs to know of the cluster."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from reconciler.cluster.discovery import Discovery
+from reconciler.cluster.reader import Reader
+from reconciler.core.facts import Facts, Found, Query, Unknown
+from reconciler.core.objects import Manifest, ObjectRef, Resource, dig, group_of, is_terminating, our_fields
+from reconciler.core.problems import Problem
+from reconciler.core.selectors import EVERYTHING
+from reconciler.core.state import Entry
+from reconciler.core.text import count, some
+from reconciler.engine.project import Project
+from reconciler.engine.resolve import defined_scopes, queries
+from reconciler.inventory.inventory import Inventory
+from reconciler.kinds import traits_of
+from reconciler.plan.desired import Desired
+from reconciler.plan.ignore import REPLICAS, ScaleTarget, scaled_by
+from reconciler.plan.inputs import DesiredState, Observation
+from reconciler.plan.order import defined_kinds
+from reconciler.plan.restart import restart_sources, version_of
+
+_AUTOSCALERS = ("autoscaling", "HorizontalPodAutoscaler")
+
+
+def read_facts(project: Project, reader: Reader, discovery: Discovery) -> Facts:
+    facts = reader.facts(discovery, queries(project))
+    for query, fact in facts.items():
+        group_kind = group_of(query.api_version), query.kind
+        unserved = isinstance(fact, Unknown) and fact.not_served and not discovery.preferred(group_kind)
+        # A kind whose CRD arrives with this very pass has no objects yet.
+        if unserved and group_kind in defined_scopes(project.manifests):
+            facts[query] = []
+    return facts
+
+
+def observe(
+    desired: DesiredState,
+    inventory: Inventory,
+    reader: Reader,
+    discovery: Discovery,
+    facts: Facts,
+    now: float,
+) -> Observation:
+    live: dict[ObjectRef, Found] = {}
+    resources: dict[ObjectRef, Resource] = {}
+    wanted: dict[Resource, list[ObjectRef]] = defaultdict(list)
+    for ref, writable, readable in _places(desired.objects, inventory.state.entries, discovery):
+        resources |= {ref: writable} if isinstance(writable, Resource) else {}
+        if isinstance(readable, Resource):
+            wanted[readable].append(ref)
+        else:
+            live[ref] = readable
+    members = reader.members(inventory.applysets, wanted)
+    live |= members.objects
+    sources = {ref for each in desired.objects.values() for ref in restart_sources(each)}
+    asked = {
+        Query("v1", ref.kind, ref.namespace, name=ref.name, view=_source_version): ref
+        for ref in sources - live.keys()
+    }
+    for query, fact in reader.facts(discovery, asked).items():
+        live[asked[query]] = fact if isinstance(fact, Unknown) else next(iter(fact), None)
+    uncounted = _count_users(inventory.state.entries.keys() - desired.objects.keys(), live, reader, discovery)
+    autoscaled = _autoscaled(desired.objects, inventory.state.entries, live, reader, discovery)
+    warnings = inventory.warnings(live) + _unrecorded(members.unasked)
+    return Observation(live, resources, autoscaled, uncounted, facts, now, warnings)
+
+
+def _source_version(source: Manifest) -> str:
+    return version_of(ObjectRef.of(source), source)
+
+
+def _places(
+    objects: Mapping[ObjectRef, Desired], entries: Mapping[ObjectRef, Entry], discovery: Discovery
+) -> Iterator[tuple[ObjectRef, Resource | Unknown, Resource | Unknown | None]]:
+    """Where to write each object and where to read it; None where it cannot exist yet."""
+    crds = defined_kinds(objects.values())
+    for ref, desired in objects.items():
+        api_version = desired.manifest["apiVersion"]
+        served, crd = discovery.find(api_version, ref.kind), crds.get(ref.group_kind)
+        if isinstance(served, Unknown) and served.not_served and crd and _serves(crd, api_version):
+            plural = crd.manifest["spec"]["names"]["plural"]
+            yield (
+                ref,
+                Resource(api_version, ref.kind, plural, bool(ref.namespace)),
+                discovery.preferred(ref.group_kind),
+            )
+        else:
+            yield ref, served, served
+    for ref in entries.keys() - objects.keys():
+        served = discovery.find(entries[ref].api_version, ref.kind)
+        if isinstance(served, Unknown) and served.not_served:
+            # Even a kind that discovery lacks is asked for: only a 404 says that the object is gone.
+            served = discovery.preferred(ref.group_kind) or entries[ref].resource(ref)
+        yield ref, served, served
+
+
+def _serves(crd: Desired, api_version: str) -> bool:
+    return any(
+        dig(each, "name") == api_version.partition("/")[2] for each in crd.manifest["spec"]["versions"]
+    )
+
+
+def _count_users(
+    dropped: Iterable[ObjectRef], live: dict[ObjectRef, Found], reader: Reader, discovery: Discovery
+) -> dict[ObjectRef, Unknown]:
+    """Counts them into `live`, and returns the objects for which that fails."""
+    asked = {
+        drain.users(ref): (ref, drain, found)
+        for ref in dropped
+        if (drain := traits_of(ref.group_kind).drain) and isinstance(found := live[ref], dict)
+    }
+    uncounted = {}
+    for query, users in reader.facts(discovery, asked).items():
+        ref, drain, found = asked[query]
+        if not isinstance(users, Unknown):
+            live[ref] = drain.recounted(found, users)
+        elif not users.not_served or discovery.preferred((ref.group, query.kind)):
+            uncounted[ref] = Unknown(f"its {query.kind}s cannot be read, and may be in use: {users.why}")
+    return uncounted
+
+
+def _autoscaled(
+    objects: Mapping[ObjectRef, Desired],
+    entries: Mapping[ObjectRef, Entry],
+    live: Mapping[ObjectRef, Found],
+    reader: Reader,
+    discovery: Discovery,
+) -> set[ScaleTarget | None]:
+    """What the project's autoscalers scale, and what other people's in the cluster do."""
+    scaled = {scaled_by(each.manifest) for each in objects.values()}
+    at_stake = [
+        ref
+        for ref, each in objects.items()
+        if ref[1:] not in scaled
+        and isinstance(found := live[ref], dict)
+        and (dig(each.manifest, *REPLICAS) is not None or dig(found, *REPLICAS) is not None)
+    ]
+    if at_stake and (resource := discovery.preferred(_AUTOSCALERS)):
+        autoscalers, unreadable = reader.across(resource, at_stake, EVERYTHING, scaled_by)
+        scaled |= {scaled_by(each) for each in autoscalers if ObjectRef.of(each) not in entries}
+        scaled |= {ref[1:] for ref in at_stake if ref.namespace in unreadable and _was_scaled(live[ref])}
+    return scaled
+
+
+def _was_scaled(live: Found) -> bool:
+    """Without the right to list autoscalers, a controller's use of /scale has to stand for one."""
+    entries: Iterable[Manifest] = dig(live, "metadata", "managedFields", default=[])
+    return any(
+        each.get("subresource") == "scale" and not each["manager"].startswith("kubectl") for each in entries
+    )
+
+
+def _unrecorded(labelled: list[Manifest]) -> list[Problem]:
+    refs = sorted(ObjectRef.of(item) for item in labelled if our_fields(item) and not is_terminating(item))
+    message = f"{count(len(refs), 'object')} made by this project but not in its inventory: {some(refs)}"
+    hint = "nothing unrecorded is ever pruned; delete them by hand, or commit them again"
+    return [Problem(message, hint=hint)] if refs else []

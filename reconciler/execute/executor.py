@@ -1,0 +1,236 @@
+"""Walks a Plan's batches. A step that is not ready holds back those behind it, and blocks nothing."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import TypeVar
+
+from reconciler.cluster.client import Client
+from reconciler.cluster.parallel import side_by_side
+from reconciler.cluster.reader import Reader
+from reconciler.core.health import Status
+from reconciler.core.objects import CONFIG_MAP, SECRET, ObjectRef, dig
+from reconciler.core.problems import Problem
+from reconciler.core.text import count, format_duration
+from reconciler.execute.applier import Applier
+from reconciler.execute.control import Control
+from reconciler.execute.pruner import prune
+from reconciler.execute.waiting import assess, read_again
+from reconciler.health.assessor import Assessor
+from reconciler.plan.change import Action, Change, recorded_change
+from reconciler.plan.model import Apply, Plan, Step, Wait
+from reconciler.plan.prune import Prune
+from reconciler.plan.restart import version_of
+
+Item = TypeVar("Item")
+TERMINATING = "is terminating"
+_EXPLAINED = 3
+
+
+class Executor:
+    """Its attributes are right at any moment, also after an error has cut it short."""
+
+    def __init__(
+        self, plan: Plan, writer: Client, reader: Reader, assessor: Assessor, control: Control
+    ) -> None:
+        self.entries = dict(plan.state.entries)
+        self.changes: dict[ObjectRef, list[Change]] = defaultdict(list)
+        self.warnings: list[Problem] = []
+        self.waiting: dict[ObjectRef, str] = {}
+        """What holds the remaining steps back, and why."""
+        self.since = {ref: at for ref, at in control.waiting_since.items() if ref in plan.state.entries}
+        self.remaining: list[Sequence[Step]] = list(plan.batches)
+        self.staying = dict.fromkeys(plan.terminating, TERMINATING)
+        """Dropped objects that are still there."""
+        self._plan, self._writer, self._reader = plan, writer, reader
+        self._assessor, self._control, self._applier = assessor, control, Applier(writer, plan)
+        self._objects = dict(plan.objects)
+        self._versions: dict[ObjectRef, str] = {}
+        self._looked_at: set[ObjectRef] = set()
+        self._failed: set[ObjectRef] = set()
+        self._is_clean, self._has_skipped = not plan.desired.resolution.errors, False
+        for change in plan.decided.values():
+            # What a plan can leave open, a sync cannot.
+            is_open = change.action is Action.UNDETERMINED and change.ref in plan.desired.objects
+            self._record(replace(change, action=Action.FAILED) if is_open else change)
+
+    def advance(self) -> bool:
+        """Takes every step that can be taken now. Returns whether none is left."""
+        self.waiting, left = {}, list[Sequence[Step]]()
+        unwritten: set[ObjectRef] = set()
+        for index, batch in enumerate(self.remaining[:]):
+            due = [step for step in batch if not left or self._may_pass(step, unwritten)]
+            pending = self._take(due) if due else []
+            if rest := pending + (
+                [step for step in batch if not self._may_pass(step, unwritten)] if left else []
+            ):
+                left.append(rest)
+                unwritten.update(step.ref for step in rest if isinstance(step, Apply))
+            self.remaining[index] = rest
+        self.remaining = left
+        return not left
+
+    def _may_pass(self, step: Step, unwritten: set[ObjectRef]) -> bool:
+        return (
+            isinstance(step, Apply)
+            and step.urgent
+            and unwritten.isdisjoint(self._plan.desired.order.needs[step.ref])
+        )
+
+    def _take(self, steps: list[Step]) -> list[Step]:
+        """Returns those that are not done."""
+        if isinstance(steps[0], Wait):
+            return [*self._wait([step for step in steps if isinstance(step, Wait)])]
+        if isinstance(steps[0], Apply):
+            return [*self._apply([step for step in steps if isinstance(step, Apply)])]
+        return [*self._prune([step for step in steps if isinstance(step, Prune)])]
+
+    def _apply(self, steps: list[Apply]) -> list[Apply]:
+        due = {}
+        for step in steps:
+            each = step.object.restamped(self._versions)
+            if each.is_settled:
+                continue
+            if cause := self._failed_need(step.ref):
+                self._record(each.failed(f"not applied: it needs {cause}, which failed"))
+            elif step.verdict and step.is_refused:
+                self._record(step.verdict)
+            else:
+                due[step.ref] = replace(step, object=each)
+        for step, change, answer in side_by_side(
+            self._writer, self._applier.write, self._unstopped(list(due.values()))
+        ):
+            if change is None and not self._has_waited(step.ref):
+                self.waiting[step.ref] = "the one that it replaces is still terminating"
+                continue
+            del due[step.ref]
+            self._record(change or step.object.failed("the old one is still terminating", "sync again later"))
+            if answer:
+                self.entries[step.ref] = entry = step.object.record(answer)
+                self._objects[step.ref] = applied = replace(step.object, live=answer, entry=entry)
+                if step.ref.group_kind in (CONFIG_MAP, SECRET):
+                    self._versions[step.ref] = version_of(step.ref, answer)
+                self._reader.learn(applied.resource, step.ref, answer)
+            self._advanced()
+        return list(due.values())
+
+    def _wait(self, steps: list[Wait]) -> list[Wait]:
+        awaited = [self._objects[step.ref] for step in steps if step.ref not in self._failed]
+        awaited = [each for each in awaited if each.live and not self._failed_need(each.ref)]
+        again = ((each.resource, each.ref) for each in awaited if each.ref in self._looked_at)
+        live = {each.ref: each.live for each in awaited} | read_again(
+            self._reader, self._plan.policy.applysets, again
+        )
+        self._looked_at.update(live)
+        healths = assess(self._assessor, awaited, live, explain=False)
+        for ref in (ref for ref, health in healths.items() if health.status is Status.READY):
+            self.since.pop(ref, None)
+        unready = [each for each in awaited if healths[each.ref].status is not Status.READY]
+        given_up = {
+            each.ref
+            for each in unready
+            if self._has_waited(each.ref) or healths[each.ref].status is Status.FAILED
+        }
+        shown = [each for index, each in enumerate(unready) if each.ref in given_up or index < _EXPLAINED]
+        healths |= assess(self._assessor, shown, live, explain=True)
+        for each in unready:
+            health = healths[each.ref]
+            if each.ref not in given_up:
+                self.waiting[each.ref] = health.unquoted
+            elif health.status is Status.FAILED:
+                self._record(each.failed(f"failed: {health.message}"))
+            else:
+                self._record(
+                    each.failed(
+                        f"not healthy after {format_duration(self._control.timeout)}: {health.message}"
+                    )
+                )
+        return [Wait(each.ref) for each in unready if each.ref not in given_up]
+
+    def _prune(self, steps: list[Prune]) -> list[Prune]:
+        if not (self._is_clean or steps[0].clears_way):
+            skipped = [step for batch in self.remaining for step in batch if isinstance(step, Prune)]
+            warning = Problem(f"{count(len(skipped), 'object')} not pruned, because of the errors")
+            self.warnings += [warning] * (not self._has_skipped)
+            self._has_skipped = True
+            return []
+        self._notice_ends({ref for step in steps for ref in step.after})
+        due, pending = {}, []
+        for step in steps:
+            if not (holder := next((ref for ref in step.after if ref in self.staying), None)):
+                due[step.ref] = step
+            elif (
+                self._plan.policy.wait
+                and self.staying[holder] == TERMINATING
+                and not self._has_waited(holder)
+            ):
+                self.waiting[holder] = "terminating"
+                pending.append(step)
+            else:
+                self._hold(step, holder)
+        for step, change, forget, answer in side_by_side(
+            self._writer,
+            lambda step: prune(self._writer, self._plan, step),
+            self._unstopped(list(due.values())),
+        ):
+            del due[step.ref]
+            self._reader.learn(step.resource, step.ref, answer, deleted=step.live)
+            if change:
+                self._record(change, stops_pruning=not forget)
+            if forget:
+                del self.entries[step.ref]
+            else:
+                self.staying[step.ref] = (
+                    TERMINATING if dig(answer, "metadata", "deletionTimestamp") else "is in use"
+                )
+            self._advanced()
+        return pending + list(due.values())
+
+    def _notice_ends(self, refs: set[ObjectRef]) -> None:
+        resources, ending = self._plan.observed.resources, refs & self.staying.keys()
+        for ref, live in read_again(
+            self._reader, self._plan.policy.applysets, ((resources[ref], ref) for ref in ending)
+        ).items():
+            if live is None:
+                del self.staying[ref], self.entries[ref]
+
+    def _hold(self, step: Prune, holder: ObjectRef) -> None:
+        why = f"it may be needed by {holder}, which {self.staying[holder]}"
+        hint = "a later sync goes on once that is gone; if nothing will finalize it, remove its finalizers"
+        if self._plan.policy.wait and self.staying[holder] == TERMINATING:
+            self._record(
+                replace(recorded_change(Action.FAILED, step.ref, step.entry, f"not pruned: {why}"), hint=hint)
+            )
+        else:
+            self.warnings.append(Problem(f"{step.ref} is not pruned yet: {why}", hint=hint))
+        self.staying[step.ref] = "is not pruned yet"
+
+    def _record(self, change: Change, *, stops_pruning: bool = True) -> None:
+        self.changes[change.ref].append(change)
+        if change.action is Action.FAILED:
+            self._failed.add(change.ref)
+            self._is_clean &= not stops_pruning or self._plan.excuses(change)
+
+    def _failed_need(self, ref: ObjectRef) -> ObjectRef | None:
+        """A failure also passes through what is unchanged."""
+        needs, seen = self._plan.desired.order.needs, {ref}
+        fresh = [ref] if self._failed else []
+        while fresh := [need for each in fresh for need in needs[each] if need not in seen]:
+            if cause := next((need for need in fresh if need in self._failed), None):
+                return cause
+            seen.update(fresh)
+            fresh = list(dict.fromkeys(fresh))
+        return None
+
+    def _has_waited(self, ref: ObjectRef) -> bool:
+        """Starts the object's clock, and says whether it has run out."""
+        return time.monotonic() - self.since.setdefault(ref, time.monotonic()) >= self._control.timeout
+
+    def _unstopped(self, steps: Iterable[Item]) -> Iterator[Item]:
+        return takewhile(lambda _: not self._control.stopping(), steps)
+
+    def _advanced(self) -> None:
+        self._writer.throttle.backlog = max(0, self._writer.throttle.backlog - 1)
+        self._control.progress.advance()

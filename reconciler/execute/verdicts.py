@@ -1,0 +1,99 @@
+"""Gives a Plan's applies the verdicts of their dry runs."""
+
+from dataclasses import replace
+from enum import Enum, auto
+
+from reconciler.cluster.client import Client
+from reconciler.cluster.parallel import side_by_side
+from reconciler.core import wellknown
+from reconciler.core.objects import CRD, NAMESPACE, SECRET, ObjectRef
+from reconciler.execute.control import Progress
+from reconciler.execute.dry_run import DryRun
+from reconciler.plan.blockers import clear_the_way, holders, possible_blockers
+from reconciler.plan.change import WRITES, Action, Change
+from reconciler.plan.comparison import Comparison
+from reconciler.plan.model import Apply, Plan
+from reconciler.plan.order import Stage, stage_of
+from reconciler.plan.reasons import guess
+from reconciler.plan.restart import ABOUT_TO_CHANGE, version_of
+
+
+class Depth(Enum):
+    NOTHING = auto()
+    DELETIONS = auto()
+    """For a sync: only what decides whether something is deleted."""
+    CHANGES = auto()
+    EVERYTHING = auto()
+
+
+def dry_run(plan: Plan, client: Client, depth: Depth, progress: Progress) -> Plan:
+    if depth is Depth.NOTHING:
+        return plan
+    blockers = possible_blockers(plan)
+    steps = {step.ref: step for step in plan.steps(Apply)}
+    due = {
+        ref: step.object
+        for ref, step in steps.items()
+        if depth is not Depth.DELETIONS or blockers or _may_replace(step.object)
+    }
+    if depth is Depth.EVERYTHING:
+        due |= {ref: each for ref, each in plan.objects.items() if each.is_settled}
+    # A sync makes the state's namespace before anything else.
+    arriving = [ObjectRef(*NAMESPACE, "", plan.policy.settings.state_namespace)]
+    arriving += [
+        ref for ref, step in steps.items() if step.object.live is None and stage_of(ref) < Stage.WORKLOADS
+    ]
+    held = [ref for ref, step in steps.items() if blockers and holders(step, blockers)]
+    server = DryRun(client, plan.policy.settings.prune, arriving, held)
+    progress.begin("comparing", len(due))
+    client.throttle.backlog = len(due)
+    verdicts: dict[ObjectRef, Change] = {}
+    versions: dict[ObjectRef, str] = {}
+    for level in plan.desired.order.levels if due else ():
+        ready = []
+        for each in (due[ref].restamped(versions) for ref in level if ref in due):
+            if each.is_settled and depth is not Depth.EVERYTHING:
+                verdicts[each.ref] = each.unchanged()
+            elif not each.is_settled and _lacks_ground(each.ref, plan, verdicts) and not each.needs_replacing:
+                verdicts[each.ref] = guess(each)
+            else:
+                ready.append(each)
+        for change in side_by_side(client, server.preview, ready):
+            verdicts[change.ref] = change
+            client.throttle.backlog = max(0, client.throttle.backlog - 1)
+            progress.advance()
+        versions |= {
+            ref: _coming_version(due[ref])
+            for ref in level
+            if ref in verdicts and verdicts[ref].action in WRITES
+        }
+    plan = plan.with_applies(lambda step: replace(step, verdict=verdicts.pop(step.ref, None)))
+    # What is left is the word of --deep on objects that have no step.
+    plan = replace(plan, decided={**plan.decided, **verdicts})
+    return clear_the_way(plan, blockers) if blockers else plan
+
+
+def _may_replace(each: Comparison) -> bool:
+    return each.needs_replacing or (
+        each.live is not None and each.desired.is_marked(wellknown.REPLACE, "true")
+    )
+
+
+def _lacks_ground(ref: ObjectRef, plan: Plan, verdicts: dict[ObjectRef, Change]) -> bool:
+    """Whether its namespace or its schema arrives in this plan, so that a dry run would judge it wrongly."""
+    for need in plan.desired.order.needs[ref]:
+        change = verdicts.get(need)
+        if change and need == (*NAMESPACE, "", ref.namespace) and change.action is Action.CREATE:
+            return True
+        if (
+            change
+            and need.group_kind == CRD
+            and need.name.endswith(f".{ref.group}")
+            and change.action in WRITES
+        ):
+            return any(field.at[0] != "metadata" for field in change.diff)
+    return False
+
+
+def _coming_version(each: Comparison) -> str:
+    return ABOUT_TO_CHANGE if each.ref.group_kind == SECRET else version_of(each.ref, each.desired.body)

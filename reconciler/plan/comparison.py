@@ -1,0 +1,164 @@
+"""A desired object beside its live one and its inventory entry: are they in step?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from reconciler.core.objects import (
+    JOB,
+    SECRET,
+    Manifest,
+    ObjectRef,
+    Path,
+    Resource,
+    dig,
+    digest,
+    is_kept,
+    is_terminating,
+    our_fields,
+)
+from reconciler.core.state import Entry
+from reconciler.plan import residue, secret_values
+from reconciler.plan.change import Action, Change
+from reconciler.plan.desired import Desired, without_secret_values
+from reconciler.plan.fields import FieldPath, locate, only, starts_with, without
+from reconciler.plan.ignore import Pointer, ignored_paths
+from reconciler.plan.ownership import Ownership
+from reconciler.plan.restart import read_stamp, stamp_path
+
+
+class Remedy(NamedTuple):
+    """What a refusal has shown to be needed beside the apply."""
+
+    clashing: frozenset[FieldPath] = frozenset()
+    one_version: bool = False
+    """The server cannot convert to a version that a field manager names."""
+    no_nulls: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    desired: Desired
+    resource: Resource
+    live: Manifest | None
+    entry: Entry | None
+    ignored: tuple[Pointer, ...] = ()
+    revision: str = "the source"
+    """How a reason names the source's revision."""
+    cause: str = ""
+    """The kind's own account of why the object is new or different."""
+    restarts_on: tuple[tuple[ObjectRef, str], ...] = ()
+    """What `restart-on` names, each with its version."""
+    remedy: Remedy = Remedy()  # noqa: RUF009 (a tuple)
+
+    @property
+    def ref(self) -> ObjectRef:
+        return self.desired.ref
+
+    @cached_property
+    def sent(self) -> str:
+        return digest((self.desired.digest, self.ignored)) if self.ignored else self.desired.digest
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether the live object is the one that the inventory knows."""
+        return bool(self.live and self.entry and self.entry.uid == self.live["metadata"]["uid"])
+
+    @cached_property
+    def is_settled(self) -> bool:
+        """The fast path: true only where an apply is known to change nothing."""
+        live, entry = self.live, self.entry
+        if entry is None or entry.sent != self.sent:
+            return False
+        if live is None or self.has_run:
+            return self.has_run
+        if not self.is_recorded or self.restart_causes or self.needs_replacing or self.stale_aliases(live):
+            return False
+        if self.ref.group_kind == SECRET and secret_values.differing(
+            self.desired.body, live, self.ignored_in(live)
+        ):
+            return False
+        if entry.version == live["metadata"]["resourceVersion"]:
+            return True
+        return entry.answered == self.fingerprint(live) and not self.ownership(live).strays()
+
+    @property
+    def is_changed_in_git(self) -> bool:
+        """Since our last write."""
+        if self.entry is None or not self.entry.uid or self.entry.sent != self.sent:
+            return True
+        if self.ref.group_kind != SECRET or self.live is None:
+            return False
+        return secret_values.changed_in_git(self.desired.body, self.live, self.ignored_in(self.live))
+
+    @property
+    def needs_replacing(self) -> bool:
+        """The server would accept the apply, and keep what git has dropped."""
+        if self.live is None or not residue.stays_headless(self.desired.body, self.live):
+            return False
+        return not {("spec",), ("spec", "clusterIP")} & set(self.ignored_in(self.live))
+
+    @property
+    def may_vanish(self) -> bool:
+        expires = dig(self.desired.manifest, "spec", "ttlSecondsAfterFinished") is not None
+        return self.ref.group_kind == JOB and (expires or self.desired.run_once)
+
+    @property
+    def has_run(self) -> bool:
+        """Whether this very object existed and was cleaned up, as it is meant to be."""
+        recorded = self.entry is not None and bool(self.entry.uid) and self.entry.sent == self.sent
+        return recorded and self.may_vanish and (not self.live or is_terminating(self.live))
+
+    @property
+    def restart_causes(self) -> list[ObjectRef]:
+        stamped = read_stamp(dig(self.live, *stamp_path(self.ref), default="")) if self.restarts_on else {}
+        return [ref for ref, version in self.restarts_on if stamped.get(str(ref)) != version]
+
+    def restamped(self, newer: Mapping[ObjectRef, str]) -> "Comparison":
+        """Once some of what it restarts on has `newer` versions."""
+        versions = tuple((ref, newer.get(ref, version)) for ref, version in self.restarts_on)
+        return self if versions == self.restarts_on else replace(self, restarts_on=versions)
+
+    def fingerprint(self, live: Manifest) -> str:
+        """A hash of the live values of the fields that we own. Controllers' writes leave it alone."""
+        comparable = without(without_secret_values(live), self.ignored_in(live))
+        return digest(only(comparable, our_fields(live) or {"f:unmanaged": {}}))
+
+    def ownership(self, live: Manifest) -> Ownership:
+        defaults = residue.stale_defaults(self.desired.body, live)
+        obsolete = [*defaults, *self.stale_aliases(live), *self.remedy.clashing]
+        return Ownership(live, self.ignored_in(live), adopting=not self.is_recorded, obsolete=obsolete)
+
+    def ignored_in(self, live: Manifest) -> list[Path]:
+        return [path for each in self.ignored for path in ignored_paths(self.desired.manifest, live, each)]
+
+    def stale_aliases(self, live: Manifest) -> list[FieldPath]:
+        paths = residue.stale_aliases(self.desired.body, live)
+        ignored = self.ignored_in(live) if paths else ()
+        is_ignored = any(starts_with(locate(live, path) or (), each) for path in paths for each in ignored)
+        return [] if is_ignored else paths
+
+    def intent(self) -> Entry:
+        """The entry to record before the object is created or adopted."""
+        desired = self.desired
+        return Entry(
+            self.resource.api_version,
+            self.resource.plural,
+            source=str(desired.document.location),
+            owner=desired.part.owner,
+            part=desired.part.name,
+            keep=is_kept(desired.manifest),
+        )
+
+    def record(self, answer: Manifest) -> Entry:
+        uid, version = answer["metadata"]["uid"], answer["metadata"]["resourceVersion"]
+        return self.intent()._replace(
+            uid=uid, version=version, sent=self.sent, answered=self.fingerprint(answer)
+        )
+
+    def unchanged(self) -> Change:
+        return self.desired.change(Action.UNCHANGED)
+
+    def failed(self, reason: str, hint: str = "") -> Change:
+        return replace(self.desired.change(Action.FAILED, reason), hint=hint)

@@ -1,0 +1,61 @@
+"""What the planner is given, beside the inventory."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from reconciler.core import defaults
+from reconciler.core.facts import Facts, Found, Unknown
+from reconciler.core.intent import Part
+from reconciler.core.objects import ObjectRef, Resource
+from reconciler.core.problems import Problem
+from reconciler.core.state import Revision
+from reconciler.kinds.base import Resolution
+from reconciler.plan.desired import Desired
+from reconciler.plan.ignore import ScaleTarget
+from reconciler.plan.order import Order
+from reconciler.spec.settings import Settings
+
+
+@dataclass(frozen=True)
+class DesiredState:
+    objects: Mapping[ObjectRef, Desired]
+    order: Order
+    resolution: Resolution = field(default_factory=Resolution)
+    """That of all kinds together; `remember` is by kind."""
+    causes: Mapping[Part, str] = field(default_factory=dict)
+    yielding: frozenset[Part] = frozenset()
+    """Parts that only live claims ask for. They adopt nothing, and their failure is only a warning."""
+    revision: Revision | None = None
+    is_empty: bool = False
+    """The source has no documents, which is more often an accident than a wish."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    live: Mapping[ObjectRef, Found]
+    """Every desired and recorded object, and what `restart-on` names."""
+    resources: Mapping[ObjectRef, Resource]
+    """Where each is written."""
+    autoscaled: Collection[ScaleTarget | None] = ()
+    uncounted: Mapping[ObjectRef, Unknown] = field(default_factory=dict)
+    """Dropped objects of which it cannot be told whether they are in use."""
+    facts: Facts = field(default_factory=dict)
+    now: float = 0.0
+    warnings: Sequence[Problem] = ()
+
+
+@dataclass(frozen=True)
+class Policy:
+    settings: Settings = field(default_factory=lambda: Settings.model_validate({}))
+    applysets: tuple[str, ...] = ()
+    """Ours, then that of a project that we are taking over."""
+    prune: bool = True
+    allow_mass_delete: bool = False
+    wait: bool = False
+    batch_size: int = defaults.BATCH_SIZE
+    destroy: Literal["delete", "orphan"] | None = None
+    drift_to_leave: Mapping[ObjectRef, str] = field(default_factory=dict)
+    """Objects whose drift is not repaired for now, each with the reason."""
+    rolling: Collection[ObjectRef] = ()
+    """What an earlier pass of this revision was still waiting for."""

@@ -1,0 +1,105 @@
+"""The Plan: all that a sync does, in order and with its reasons. The executor is given nothing else."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeVar, cast
+
+from reconciler.core.objects import ObjectRef
+from reconciler.core.problems import Problem
+from reconciler.core.state import State
+from reconciler.plan.change import Action, Change
+from reconciler.plan.comparison import Comparison
+from reconciler.plan.inputs import DesiredState, Observation, Policy
+from reconciler.plan.prune import Prune, PruneAction
+
+NOT_REPLACED = "not replaced: "
+
+
+@dataclass(frozen=True)
+class Apply:
+    object: Comparison
+    urgent: bool = False
+    """A drift repair or a live claim's worker, which no rollout holds back."""
+    yields: bool = False
+    verdict: Change | None = None
+    """That of its dry run, if it had one."""
+    blocked_by: tuple[ObjectRef, ...] = ()
+    """Dropped objects that are in its way, and so are deleted first."""
+
+    @property
+    def ref(self) -> ObjectRef:
+        return self.object.ref
+
+    @property
+    def replaces(self) -> bool:
+        return self.verdict is not None and self.verdict.action is Action.REPLACE
+
+    @property
+    def is_refused(self) -> bool:
+        """Any other failed dry run is tried for real, as the steps before it may have mended its cause."""
+        is_final = (
+            self.blocked_by
+            or self.object.needs_replacing
+            or (self.verdict and self.verdict.reason.startswith(NOT_REPLACED))
+        )
+        return self.verdict is not None and self.verdict.action is Action.FAILED and bool(is_final)
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Until the object is healthy."""
+
+    ref: ObjectRef
+
+
+Step = Apply | Wait | Prune
+Batch = tuple[Apply, ...] | tuple[Wait, ...] | tuple[Prune, ...]
+"""Steps that go side by side."""
+AnyStep = TypeVar("AnyStep", Apply, Wait, Prune)
+
+
+@dataclass(frozen=True)
+class Plan:
+    desired: DesiredState
+    observed: Observation
+    policy: Policy
+    objects: Mapping[ObjectRef, Comparison]
+    """The desired objects that can be written."""
+    batches: tuple[Batch, ...]
+    state: State
+    """To be stored before the first step."""
+    decided: Mapping[ObjectRef, Change] = field(default_factory=dict)
+    """What takes no step and is not simply unchanged: unreadable, held or someone else's."""
+    drift_left: tuple[Change, ...] = ()
+    doomed: tuple[ObjectRef, ...] = ()
+    """The deletions that count against `prune.limit`, with those that cannot be read just now."""
+    terminating: tuple[ObjectRef, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+    unpruned: int = 0
+    """How many steps the policy leaves out by not pruning."""
+    refusal: Problem | None = None
+    """Set by a guard. Then nothing is carried out."""
+    pinned: bool = False
+    """It was reviewed, so a step fails where its object is no longer as it was observed."""
+
+    def steps(self, kind: type[AnyStep]) -> Iterator[AnyStep]:
+        return (step for batch in self.batches for step in batch if isinstance(step, kind))
+
+    def with_applies(self, change: Callable[[Apply], Apply]) -> "Plan":
+        batches = (
+            tuple(change(step) if isinstance(step, Apply) else step for step in batch)
+            for batch in self.batches
+        )
+        return replace(self, batches=cast(tuple[Batch, ...], tuple(batches)))
+
+    @property
+    def deletes(self) -> bool:
+        return self.desired.resolution.lets_go or any(
+            step.action is PruneAction.DELETE for step in self.steps(Prune)
+        )
+
+    def excuses(self, change: Change) -> bool:
+        """Whoever can label an object must not be able to fail the sync, and with it stop all pruning."""
+        wanted = self.desired.objects.get(change.ref)
+        is_claimed = wanted is not None and wanted.part in self.desired.yielding
+        return change.action is Action.FAILED and is_claimed and self.observed.live[change.ref] is None

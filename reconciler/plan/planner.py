@@ -1,0 +1,189 @@
+"""From the desired state, the observation, the inventory and the policy to a Plan."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+from reconciler.core import wellknown
+from reconciler.core.facts import Unknown
+from reconciler.core.memo import Memo
+from reconciler.core.objects import CRD, ObjectRef, dig, is_kept
+from reconciler.core.problems import Location, Problem
+from reconciler.core.state import Entry, State
+from reconciler.core.text import some
+from reconciler.plan.change import Action, Change, describe_revision, unreadable
+from reconciler.plan.comparison import Comparison
+from reconciler.plan.desired import Desired
+from reconciler.plan.ignore import REPLICAS, pointers_for
+from reconciler.plan.inputs import DesiredState, Observation, Policy
+from reconciler.plan.model import Apply, Batch, Plan, Wait
+from reconciler.plan.prune import plan_pruning
+from reconciler.plan.prune_order import prune_batches
+from reconciler.plan.reasons import guess, obstacle
+from reconciler.plan.restart import read_stamp, restart_sources, stamp_path, version_of
+
+
+def make_plan(
+    desired: DesiredState, observed: Observation, state: State, policy: Policy, memo: Memo | None = None
+) -> Plan:
+    """With a `memo`, an object that nothing has touched keeps the verdict of the last pass."""
+    objects, decided = _compare(desired, observed, state, policy, memo or Memo())
+    left = dict(_drift_to_leave(objects, policy))
+    pruning = plan_pruning(desired, observed, state.entries, policy)
+    warnings = [*observed.warnings, *_unseen_sources(objects, observed), *desired.resolution.warnings]
+    warnings += [*pruning.warnings, *(_left(change) for change in left.values() if change.drift)]
+    applies = _apply_batches(desired, {ref: each for ref, each in objects.items() if ref not in left}, policy)
+    prunes = prune_batches(pruning.steps, pruning.terminating) if policy.prune else ()
+    entries = _carried_over(state.entries, desired, pruning.forgotten)
+    return Plan(
+        desired,
+        observed,
+        policy,
+        objects,
+        (*applies, *prunes),
+        State(entries, desired.resolution.remember, desired.revision or state.revision),
+        decided | pruning.decided,
+        tuple(change for change in left.values() if change.drift),
+        tuple(pruning.counted) if policy.prune else (),
+        tuple(pruning.terminating),
+        tuple(warnings),
+        unpruned=0 if policy.prune else len(pruning.steps),
+    )
+
+
+def _compare(
+    desired: DesiredState, observed: Observation, state: State, policy: Policy, memo: Memo
+) -> tuple[dict[ObjectRef, Comparison], dict[ObjectRef, Change]]:
+    objects, decided, revision = {}, {}, describe_revision(desired.revision)
+    for ref, wanted in desired.objects.items():
+        live = observed.live[ref]
+        if isinstance(live, Unknown):
+            reason, _, hint = live.why.partition("; ")
+            decided[ref] = replace(wanted.change(unreadable(ref, live), reason), hint=hint)
+            continue
+        ignored = pointers_for(ref, policy.settings.ignore) + (REPLICAS,) * (ref[1:] in observed.autoscaled)
+        given = (
+            state.entries.get(ref),
+            ignored,
+            revision,
+            desired.causes.get(wanted.part, ""),
+            _versions(wanted, observed),
+        )
+        version = (live["metadata"]["uid"], live["metadata"]["resourceVersion"]) if live else None
+        each = memo.get(
+            (wanted, version, given), partial(Comparison, wanted, observed.resources[ref], live, *given)
+        )
+        if refused := obstacle(each, policy.applysets):
+            decided[ref] = refused
+        else:
+            objects[ref] = each
+    return objects, decided
+
+
+def _versions(wanted: Desired, observed: Observation) -> tuple[tuple[ObjectRef, str], ...]:
+    """Of what it restarts on. One that cannot be read keeps the version in the live stamp."""
+    if not (sources := restart_sources(wanted)):
+        return ()
+    stamped = read_stamp(dig(observed.live[wanted.ref], *stamp_path(wanted.ref), default=""))
+    return tuple(
+        (
+            ref,
+            stamped.get(str(ref), "unknown")
+            if isinstance(live := observed.live[ref], Unknown)
+            else version_of(ref, live),
+        )
+        for ref in sorted(set(sources))
+    )
+
+
+def _unseen_sources(objects: Mapping[ObjectRef, Comparison], observed: Observation) -> Iterator[Problem]:
+    for each in objects.values():
+        for ref, _ in each.restarts_on:
+            if isinstance(live := observed.live[ref], Unknown):
+                message = f"{each.ref}: {wellknown.RESTART_ON} cannot see {ref}: {live.why}"
+                yield Problem(message, each.desired.document.location)
+
+
+def _drift_to_leave(
+    objects: Mapping[ObjectRef, Comparison], policy: Policy
+) -> Iterator[tuple[ObjectRef, Change]]:
+    """A change in git is applied whatever else has drifted."""
+    for ref, each in objects.items():
+        why = (
+            "drift is only detected" if policy.settings.drift == "detect" else policy.drift_to_leave.get(ref)
+        )
+        if why and not (each.is_settled or each.is_changed_in_git):
+            change = guess(each)
+            if change.drift or change.action is Action.UNCHANGED:
+                yield ref, replace(change, hint=why)
+
+
+def _left(change: Change) -> Problem:
+    paths = f" ({some(each.path for each in change.diff)})" * (change.action is Action.UPDATE)
+    return Problem(
+        f"{change.ref}: {change.reason}{paths} is left as it is", Location.parse(change.source), change.hint
+    )
+
+
+def _apply_batches(
+    desired: DesiredState, objects: Mapping[ObjectRef, Comparison], policy: Policy
+) -> Iterator[Batch]:
+    due: set[ObjectRef] = set()
+
+    def waits(refs: list[ObjectRef]) -> list[Batch]:
+        awaited = (ref for ref in refs if (policy.wait or ref.group_kind == CRD) and not objects[ref].has_run)
+        return [batch] if (batch := tuple(map(Wait, awaited))) else []
+
+    for level in desired.order.levels:
+        steps, settled = [], []
+        for each in (objects[ref] for ref in level if ref in objects):
+            if each.is_settled and due.isdisjoint(ref for ref, _ in each.restarts_on):
+                settled.append(each.ref)
+            else:
+                yields = each.desired.part in desired.yielding
+                is_repair = not (each.is_changed_in_git or each.is_settled or each.restart_causes)
+                steps.append(Apply(each, yields or is_repair, yields))
+        due.update(step.ref for step in steps)
+        yield from waits([ref for ref in settled if ref in policy.rolling])
+        # A volume claim may bind only once its pod exists, so it is awaited with the whole level.
+        claims = [step.ref for step in steps if step.ref.kind == "PersistentVolumeClaim"]
+        for start in range(0, len(steps), policy.batch_size):
+            yield (batch := tuple(steps[start : start + policy.batch_size]))
+            yield from waits([step.ref for step in batch if step.ref.kind != "PersistentVolumeClaim"])
+        # What an earlier sync left unhealthy still holds back what follows.
+        yield from waits([ref for ref in settled if ref not in policy.rolling] + claims)
+
+
+def _carried_over(
+    entries: Mapping[ObjectRef, Entry], desired: DesiredState, forgotten: list[ObjectRef]
+) -> dict[ObjectRef, Entry]:
+    """A document may have moved. A mark to keep must outlive an apply that fails, as the next commit may drop it."""
+    carried = dict(entries)
+    for ref in forgotten:
+        del carried[ref]
+    for ref, each in desired.objects.items():
+        if entry := carried.get(ref):
+            now = (str(each.document.location), *each.part, is_kept(each.manifest), "")
+            if now != (entry.source, entry.owner, entry.part, entry.keep, entry.approved):
+                carried[ref] = entry._replace(
+                    source=now[0], owner=now[1], part=now[2], keep=now[3], approved=""
+                )
+    return carried
+
+
+def suspended(plan: Plan, state: State) -> Plan:
+    """Nothing is left but to record the revision."""
+    warning = Problem("suspended: nothing is applied or deleted", hint="unset `suspend`")
+    return replace(
+        plan,
+        batches=(),
+        state=replace(state, revision=plan.state.revision),
+        decided={},
+        doomed=(),
+        desired=replace(
+            plan.desired,
+            resolution=replace(plan.desired.resolution, releases=[], surrenders=[]),
+            is_empty=False,
+        ),
+        warnings=(*plan.warnings, warning),
+    )

@@ -1,0 +1,68 @@
+"""Puts the parts of `run` together."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from reconciler.cluster.client import Client
+from reconciler.controller.controller import Controller
+from reconciler.controller.recorder import CommitStatus, Recorder
+from reconciler.controller.revisions import Revisions
+from reconciler.core.names import is_loopback
+from reconciler.engine.project import Project
+from reconciler.execute.control import Control
+from reconciler.plan.inputs import Policy
+from reconciler.server.routes import Routes, Server
+from reconciler.source.snapshot import Snapshot
+from reconciler.source.source import Source
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Service:
+    open_source: Callable[[str | None], Source]
+    """At the given commit, or else at the ref that is followed."""
+    target: str | None
+    connect: Callable[[Project], Client]
+    interval: float
+    listen: tuple[str, int]
+    private_page: bool = False
+    commit_status: CommitStatus | None = None
+
+    @contextmanager
+    def serving(self, policy: Policy, control: Control) -> Iterator[Controller]:
+        secret, token = (
+            os.environ.get(f"RECONCILER_{name}", "").strip() for name in ("WEBHOOK_SECRET", "PAGE_TOKEN")
+        )
+        local, revisions = is_loopback(self.listen[0]), Revisions(self.target, self._read_commit)
+        with self.open_source(None) as source, closing(Recorder(self.commit_status)) as recorder:
+            controller = Controller(source, revisions, self.connect, recorder, policy, control, self.interval)
+            routes = Routes(
+                recorder.status,
+                recorder.metrics,
+                controller.watchdog.is_alive,
+                controller.pushed,
+                secret,
+                token,
+                self.private_page,
+                local,
+            )
+            with closing(Server(routes, *self.listen)) as server:
+                log.info(
+                    "following %s; listening on %s",
+                    source.address.url,
+                    server.url,
+                    extra={"fields": {"url": server.url}},
+                )
+                if not (local or token or self.private_page):
+                    log.warning(
+                        "anyone who reaches this address can read the page; set RECONCILER_PAGE_TOKEN"
+                    )
+                yield controller
+
+    def _read_commit(self, commit: str) -> Snapshot:
+        with self.open_source(commit) as source:
+            return source.read()
