@@ -2,34 +2,22 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from reconciler.cluster.client import Client, Page, named
 from reconciler.cluster.discovery import Discovery
 from reconciler.cluster.errors import ApiError, Halted
 from reconciler.cluster.parallel import side_by_side
 from reconciler.cluster.reader import unknown
-from reconciler.core.completion import ending_of
 from reconciler.core.facts import Unknown
 from reconciler.core.objects import Manifest, Resource
-from reconciler.core.sweep import Tally
+from reconciler.core.sweep import Deletion, Owners, Tally, Verdict, Victim
 from reconciler.core.text import count
 from reconciler.execute.control import Control
-from reconciler.plan.garbage import (
-    Deletion,
-    Judge,
-    Verdict,
-    Victim,
-    Workflow,
-    Workflows,
-    deletions,
-    lanes,
-    workflows_to_read,
-)
 
 # The server deletes a page one by one, within its limit of 60 s for a request.
 _PAGE_SIZE = 500
-_FEW_WORKFLOWS = 4
+_FEW_OWNERS = 4
 # About as many listed objects as cost what one request does.
 _LISTED_PER_GET = 50
 _RESUME = "the next run goes on from here"
@@ -57,8 +45,8 @@ class Sweeper:
         self._tally, self._sweep, self._spared = tally, tally.sweep, spared
         self._no_collections = False
         self._expired = False
-        self._workflows_in: dict[str, int] = {}
-        """By namespace, how many the last list had."""
+        self._owners_in: dict[str, int] = {}
+        """By namespace, how many owners the last list had."""
 
     def run(self, resource: Resource) -> None:
         self._resource, tally, throttle = resource, self._tally, self._client.throttle
@@ -76,15 +64,15 @@ class Sweeper:
 
     def _sweep_namespace(self, namespace: str) -> None:
         tally = self._tally
-        judge = Judge(self._sweep, self._spared, self._client.transport.now())
-        for fields in lanes(self._sweep) if self._sweep.keep_last else ():
+        judge = self._judge = self._sweep.judge(self._spared, self._client.transport.now())
+        for fields in judge.field_selectors if judge.ranks else ():
             for page in self._pages(namespace, fields):
-                judge.rank(page.items, self._workflows(namespace, page.items))
-        for fields in lanes(self._sweep):
+                judge.rank(page.items, self._owners(namespace, page.items))
+        for fields in judge.field_selectors:
             counted = tally.kept, tally.held
             while True:
                 deleted, self._expired = tally.deleted, False
-                self._carry_out(self._jobs(judge, namespace, fields))
+                self._carry_out(self._jobs(namespace, fields))
                 if not self._expired:
                     break
                 if tally.deleted == deleted:
@@ -93,8 +81,7 @@ class Sweeper:
                 tally.kept, tally.held = counted
 
     def _pages(self, namespace: str, fields: str) -> Iterator[Page]:
-        sweep = self._sweep
-        bare = sweep.strategy == "OnAge" and sweep.kind not in ("Pod", "Workflow")
+        sweep, bare = self._sweep, self._judge.metadata_only
         pages = self._client.pages(
             self._resource, namespace, sweep.selector, fields=fields, metadata_only=bare, size=_PAGE_SIZE
         )
@@ -104,17 +91,18 @@ class Sweeper:
     def _is_over(self) -> bool:
         return self._tally.limited or self._expired or bool(self._tally.errors) or self._control.stopping()
 
-    def _jobs(self, judge: Judge, namespace: str, fields: str) -> Iterator[_Job]:
+    def _jobs(self, namespace: str, fields: str) -> Iterator[_Job]:
+        judge = self._judge
         try:
             for page in self._pages(namespace, fields):
-                workflows = self._workflows(namespace, page.items)
-                judged = self._within_budget([(item, judge.verdict(item, workflows)) for item in page.items])
+                owners = self._owners(namespace, page.items)
+                judged = self._within_budget([(item, judge.verdict(item, owners)) for item in page.items])
                 pin = Page([], page.resource_version, page.start)
-                jobs = [_Job(namespace, fields, pin, each) for each in deletions(self._sweep, judged)]
+                jobs = [_Job(namespace, fields, pin, each) for each in judge.deletions(judged)]
                 page.items.clear()
                 del judged
-                if workflows:
-                    # A workflow can be retried, so what was read of it must not wait in a queue.
+                if owners:
+                    # An owner can start again at any time, so delete before what was read of it goes stale.
                     self._carry_out(jobs)
                 else:
                     yield from jobs
@@ -216,38 +204,38 @@ class Sweeper:
             return _Done(job, [], error)
         return _Done(job, list(deletion.victims))
 
-    def _workflows(self, namespace: str, pods: list[Manifest]) -> Workflows:
-        names = workflows_to_read(self._sweep, pods)
-        found = self._read_workflows(namespace, names) if names else {}
+    def _owners(self, namespace: str, items: list[Manifest]) -> Owners[Any]:
+        names = self._judge.owners_to_read(items)
+        found = self._read_owners(namespace, names) if names else {}
         if isinstance(found, Unknown):
-            tally = self._tally
-            problem = tally.problem(f"pods stay whose Workflow cannot be read: {found.why}")
-            (tally.errors if self._sweep.follows_workflows else tally.warnings)[problem] = None
+            tally, kind, owner = self._tally, self._sweep.kind.lower(), self._judge.owner_kind[1]
+            problem = tally.problem(f"{kind}s stay whose {owner} cannot be read: {found.why}")
+            (tally.errors if self._judge.requires_owners else tally.warnings)[problem] = None
             return dict.fromkeys(names, found)
         return found
 
-    def _read_workflows(self, namespace: str, names: set[str]) -> Workflows | Unknown:
-        resource = self._discovery.find("argoproj.io/v1alpha1", "Workflow")
+    def _read_owners(self, namespace: str, names: set[str]) -> Owners[Any] | Unknown:
+        resource = self._discovery.find(*self._judge.owner_kind)
         if isinstance(resource, Unknown):
             return resource
-        found: dict[str, Workflow | None] = dict.fromkeys(names)
+        found: dict[str, Any] = dict.fromkeys(names)
         try:
             for item in self._among(resource, namespace, names):
                 if item and item["metadata"]["name"] in names:
-                    found[item["metadata"]["name"]] = Workflow(item["metadata"]["uid"], ending_of(item))
+                    found[item["metadata"]["name"]] = self._judge.summarize(item)
         except ApiError as error:
             return unknown(error)
         return found
 
     def _among(self, resource: Resource, namespace: str, names: set[str]) -> Iterator[Manifest | None]:
-        """At least the named ones. To list them all for every page of pods would be quadratic."""
+        """At least the named ones. To list them all for every page of objects would be quadratic."""
         client = self._client
-        if len(names) <= max(_FEW_WORKFLOWS, self._workflows_in.get(namespace, 0) // _LISTED_PER_GET):
+        if len(names) <= max(_FEW_OWNERS, self._owners_in.get(namespace, 0) // _LISTED_PER_GET):
             yield from (client.get(resource, namespace, name) for name in sorted(names))
             return
-        self._workflows_in[namespace] = 0
+        self._owners_in[namespace] = 0
         for page in client.pages(resource, namespace, size=_PAGE_SIZE):
-            self._workflows_in[namespace] += len(page.items)
+            self._owners_in[namespace] += len(page.items)
             yield from page.items
 
 

@@ -6,9 +6,9 @@ from reconciler.core.facts import Facts
 from reconciler.core.health import Health, Status
 from reconciler.core.problems import Problem
 from reconciler.core.selectors import EVERYTHING
-from reconciler.core.sweep import Sweep
 from reconciler.core.text import format_duration
 from reconciler.kinds.base import Kind, Remembered, Rendering, Resolution, Sight, Spec, View
+from reconciler.kinds.gcpolicy.judge import PolicySweep
 from reconciler.kinds.gcpolicy.model import GCPolicy
 from reconciler.kinds.gcpolicy.schedule import schedule_inputs
 
@@ -31,7 +31,7 @@ class GCPolicies(Kind):
             [Rendering(spec, schedule_inputs(spec, _sweep(spec), self.context)) for spec in scheduled]
         )
 
-    def sweeps(self, specs: Sequence[Spec[GCPolicy]]) -> Iterable[Sweep]:
+    def sweeps(self, specs: Sequence[Spec[GCPolicy]]) -> Iterable[PolicySweep]:
         return map(_sweep, specs)
 
     def describe(self, spec: Spec[GCPolicy], sight: Sight) -> View:
@@ -47,9 +47,9 @@ class GCPolicies(Kind):
         )
 
 
-def _sweep(spec: Spec[GCPolicy]) -> Sweep:
+def _sweep(spec: Spec[GCPolicy]) -> PolicySweep:
     policy, target = spec.body, spec.body.target
-    return Sweep(
+    return PolicySweep(
         spec=spec.key,
         location=spec.document.location,
         api_version=target.api_version,

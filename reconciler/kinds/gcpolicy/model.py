@@ -1,13 +1,17 @@
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from reconciler.core.completion import CAN_END, POD
 from reconciler.core.objects import CRD, NAMESPACE, group_of
-from reconciler.core.sweep import Method, Strategy
+from reconciler.core.sweep import Method
 from reconciler.core.text import checked_schedule
+from reconciler.kinds.gcpolicy.completion import CAN_END, POD
 from reconciler.spec.builtin_kinds import IS_NAMESPACED
 from reconciler.spec.model import DnsLabel, Duration, FieldError, LabelKey, LabelSelector, Model, Word
+
+Strategy = Literal[
+    "OnCompletion", "OnSuccess", "OnWorkflowCompletion", "OnWorkflowSuccess", "OnWorkflowDeletion", "OnAge"
+]
 
 
 class Garbage(Model):

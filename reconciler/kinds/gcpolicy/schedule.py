@@ -4,8 +4,8 @@ from reconciler.core import wellknown
 from reconciler.core.names import derived_name
 from reconciler.core.objects import Manifest
 from reconciler.core.own_pod import own_pod
-from reconciler.core.sweep import Sweep
 from reconciler.kinds.base import Context, Spec
+from reconciler.kinds.gcpolicy.judge import PolicySweep
 from reconciler.kinds.gcpolicy.model import Garbage, GCPolicy
 from reconciler.spec.builtin_kinds import IS_NAMESPACED, plural_of
 from reconciler.spec.settings import SETTINGS_FILE
@@ -15,7 +15,7 @@ _FOLDER = "/policy"
 _LONGEST_CRON_JOB_NAME = 52
 
 
-def schedule_inputs(spec: Spec[GCPolicy], sweep: Sweep, context: Context) -> Manifest:
+def schedule_inputs(spec: Spec[GCPolicy], sweep: PolicySweep, context: Context) -> Manifest:
     name = derived_name(spec.name, "gc", limit=_LONGEST_CRON_JOB_NAME)
     settings = {"name": context.identity.name or spec.name, "prune": {"protect": list(context.prune.protect)}}
     policy = {
@@ -48,7 +48,7 @@ def schedule_inputs(spec: Spec[GCPolicy], sweep: Sweep, context: Context) -> Man
     }
 
 
-def _rules(target: Garbage, sweep: Sweep) -> list[Manifest]:
+def _rules(target: Garbage, sweep: PolicySweep) -> list[Manifest]:
     verbs = ["list", "delete"] + ["deletecollection"] * (sweep.method != "individual")
     own = {
         "apiGroups": [target.group_kind[0]],

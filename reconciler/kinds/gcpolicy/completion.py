@@ -18,7 +18,7 @@ POD = ("", "Pod")
 WORKFLOW = ("argoproj.io", "Workflow")
 CAN_END = (POD, JOB, WORKFLOW)
 _ARCHIVING = "workflows.argoproj.io/workflow-archiving-status"
-_COMPLETED = "workflows.argoproj.io/completed"
+COMPLETED = "workflows.argoproj.io/completed"
 
 
 class Ending(NamedTuple):
@@ -31,7 +31,7 @@ def awaits_archiving(live: Manifest) -> bool:
     if ObjectRef.of(live).group_kind != WORKFLOW:
         return False
     labels = labels_of(live)
-    is_closing = labels.get(_COMPLETED) == "false" and ending_of(live) is not None
+    is_closing = labels.get(COMPLETED) == "false" and ending_of(live) is not None
     return labels.get(_ARCHIVING) == "Pending" or is_closing
 
 

@@ -3,11 +3,10 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from enum import Enum, auto
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from reconciler.core import wellknown
-from reconciler.core.completion import WORKFLOW, Ending, awaits_archiving, ending_of
 from reconciler.core.facts import Unknown
 from reconciler.core.objects import (
     Manifest,
@@ -19,11 +18,12 @@ from reconciler.core.objects import (
     our_fields,
     parse_time,
 )
-from reconciler.core.selectors import EVERYTHING, Requirement, Selector
-from reconciler.core.sweep import Method, Sweep
+from reconciler.core.selectors import Requirement, Selector
+from reconciler.core.sweep import Deletion, Judge, Method, Owners, Sweep, Verdict, Victim
+from reconciler.kinds.gcpolicy.completion import COMPLETED, WORKFLOW, Ending, awaits_archiving, ending_of
+from reconciler.kinds.gcpolicy.model import Strategy
 
 _WORKFLOW = "workflows.argoproj.io/workflow"
-_RECORDED = "workflows.argoproj.io/completed"
 _COMPONENT = "workflows.argoproj.io/component"
 # Names that one selector may list; a URL has its limits.
 _MOST_NAMES = 100
@@ -34,20 +34,7 @@ class Workflow(NamedTuple):
     ending: Ending | None
 
 
-Workflows = Mapping[str, Workflow | Unknown | None]
-"""By name, as read after the pods were listed. None is a certain absence."""
-
-
-class Verdict(Enum):
-    KEPT = auto()
-    UNARCHIVED = auto()
-    """It would be due, but its controller has yet to archive it."""
-    LEAVING = auto()
-    DUE = auto()
-    DUE_ALONE = auto()
-    """Its name may be reused, or its ending undone, so only a delete with preconditions is safe."""
-
-
+Workflows = Owners[Workflow]
 _BATCHABLE: Mapping[Method, Collection[Verdict]] = {
     "individual": (),
     "auto": (Verdict.DUE,),
@@ -55,33 +42,27 @@ _BATCHABLE: Mapping[Method, Collection[Verdict]] = {
 }
 
 
-class Victim(NamedTuple):
-    name: str
-    uid: str
-    version: str
-    has_finalizers: bool
+@dataclass(frozen=True)
+class PolicySweep(Sweep):
+    strategy: Strategy
+    after: float
+    keep_last: int
+    group_by: str | None
+
+    @property
+    def follows_workflows(self) -> bool:
+        return self.strategy.startswith("OnWorkflow")
+
+    def judge(self, spared: Collection[str], now: float) -> "PolicyJudge":
+        return PolicyJudge(self, spared, now)
 
 
-class Deletion(NamedTuple):
-    """With `together`, one request for the first objects of the page that match the narrowed selectors."""
-
-    victims: Sequence[Victim]
-    together: bool = False
-    labels: Selector = EVERYTHING
-    except_names: Sequence[str] = ()
-
-
-def lanes(sweep: Sweep) -> list[str]:
-    """Field selectors that keep running pods out of a page, and so out of a collection's deletion."""
+def _field_selectors(sweep: PolicySweep) -> list[str]:
+    """They keep running pods out of a page, and so out of a collection's deletion."""
     if (sweep.api_version, sweep.kind) != ("v1", "Pod") or sweep.strategy == "OnAge":
         return [""]
     phases = ["Succeeded"] if sweep.strategy == "OnSuccess" else ["Succeeded", "Failed"]
     return [f"status.phase={phase}" for phase in phases]
-
-
-def workflows_to_read(sweep: Sweep, items: Iterable[Manifest]) -> set[str]:
-    unsure = (item for item in items if sweep.follows_workflows or labels_of(item).get(_RECORDED) != "true")
-    return {owner[0] for item in unsure if (owner := _workflow_of(item))}
 
 
 def _workflow_of(item: Manifest) -> tuple[str, str | None] | None:
@@ -93,12 +74,22 @@ def _workflow_of(item: Manifest) -> tuple[str, str | None] | None:
     return (name, None) if (name := labels_of(item).get(_WORKFLOW)) else None
 
 
-class Judge:
-    """For one namespace. Under `keepLast`, all objects go through `rank` before any is judged."""
+class PolicyJudge(Judge[Workflow]):
+    owner_kind = ("argoproj.io/v1alpha1", "Workflow")
 
-    def __init__(self, sweep: Sweep, spared: Collection[str], now: float) -> None:
+    def __init__(self, sweep: PolicySweep, spared: Collection[str], now: float) -> None:
         self._sweep, self._spared, self._now = sweep, spared, now
         self._newest: dict[str, list[tuple[float, float, str]]] = defaultdict(list)
+        self.field_selectors = _field_selectors(sweep)
+        self.metadata_only = sweep.strategy == "OnAge" and sweep.kind not in ("Pod", "Workflow")
+        self.ranks, self.requires_owners = bool(sweep.keep_last), sweep.follows_workflows
+
+    def owners_to_read(self, items: Iterable[Manifest]) -> set[str]:
+        unsure = (item for item in items if self.requires_owners or labels_of(item).get(COMPLETED) != "true")
+        return {owner[0] for item in unsure if (owner := _workflow_of(item))}
+
+    def summarize(self, owner: Manifest) -> Workflow:
+        return Workflow(owner["metadata"]["uid"], ending_of(owner))
 
     def rank(self, items: Iterable[Manifest], workflows: Workflows) -> None:
         for item in items:
@@ -121,6 +112,22 @@ class Judge:
             return Verdict.UNARCHIVED
         return Verdict.DUE_ALONE if _may_come_back(item, workflows) else Verdict.DUE
 
+    def deletions(self, judged: Sequence[tuple[Manifest, Verdict]]) -> Iterator[Deletion]:
+        batchable = _BATCHABLE[self._sweep.method]
+        others = [item for item, verdict in judged if verdict not in batchable]
+        together: list[Deletion] = []
+        if len(others) <= (_MOST_NAMES if self._sweep.method == "collection" else 0):
+            victims = [_victim(item) for item, verdict in judged if verdict in batchable]
+            together = [Deletion(victims, True, except_names=[item["metadata"]["name"] for item in others])]
+        elif self._sweep.follows_workflows:
+            together = list(_by_workflow(judged, {labels_of(item).get(_WORKFLOW, "") for item in others}))
+        together = [each for each in together if len(each.victims) > 1]
+        yield from together
+        covered = {victim.name for each in together for victim in each.victims}
+        for item, verdict in judged:
+            if verdict in (Verdict.DUE, Verdict.DUE_ALONE) and item["metadata"]["name"] not in covered:
+                yield Deletion([_victim(item)])
+
     def _group(self, item: Manifest) -> str:
         return labels_of(item).get(self._sweep.group_by or "", "")
 
@@ -132,7 +139,7 @@ class Judge:
         is_argos, flow = _workflow_of(item) is not None, _workflow_behind(item, workflows)
         over = flow is None or (isinstance(flow, Workflow) and bool(flow.ending) and _COMPONENT not in labels)
         # Argo fails a step whose pod goes before it has recorded the result.
-        if is_argos and not over and (self._sweep.follows_workflows or labels.get(_RECORDED) != "true"):
+        if is_argos and not over and (self._sweep.follows_workflows or labels.get(COMPLETED) != "true"):
             return None
         if strategy == "OnAge":
             return parse_time(item["metadata"]["creationTimestamp"])
@@ -175,24 +182,6 @@ def _may_come_back(item: Manifest, workflows: Workflows) -> bool:
     if _workflow_of(item):
         return _workflow_behind(item, workflows) is not None
     return ObjectRef.of(item).group_kind == WORKFLOW
-
-
-def deletions(sweep: Sweep, judged: Sequence[tuple[Manifest, Verdict]]) -> Iterator[Deletion]:
-    """`judged` is a page from its start, in the server's order."""
-    batchable = _BATCHABLE[sweep.method]
-    others = [item for item, verdict in judged if verdict not in batchable]
-    together: list[Deletion] = []
-    if len(others) <= (_MOST_NAMES if sweep.method == "collection" else 0):
-        victims = [_victim(item) for item, verdict in judged if verdict in batchable]
-        together = [Deletion(victims, True, except_names=[item["metadata"]["name"] for item in others])]
-    elif sweep.follows_workflows:
-        together = list(_by_workflow(judged, {labels_of(item).get(_WORKFLOW, "") for item in others}))
-    together = [each for each in together if len(each.victims) > 1]
-    yield from together
-    covered = {victim.name for each in together for victim in each.victims}
-    for item, verdict in judged:
-        if verdict in (Verdict.DUE, Verdict.DUE_ALONE) and item["metadata"]["name"] not in covered:
-            yield Deletion([_victim(item)])
 
 
 def _by_workflow(judged: Sequence[tuple[Manifest, Verdict]], mixed: set[str]) -> Iterator[Deletion]:
