@@ -12,7 +12,7 @@ from statistics import mean, median, quantiles
 from matplotlib.figure import Figure
 
 from benchmarks.figures import print_table, save
-from reconciler.kinds.gpu.placement import Ask, total
+from reconciler.kinds.gpu.placement import Demand, total
 from reconciler.kinds.gpu.queue import Rules, Supply, decide
 
 SEED = 1
@@ -69,12 +69,12 @@ def workload(load):
 
 
 def ours(*, incremental=False, backfill_for=0):
-    def ask(job):
+    def demand(job):
         minimum, held = 1 if incremental else job.size, {NODE: job.held} if job.held else {}
-        return Ask(job.key, job.size, minimum, since=job.arrives, held=held, started=job.started)
+        return Demand(job.key, job.size, minimum, since=job.arrives, held=held, started=job.started)
 
     def grant(jobs, now):
-        verdicts = decide(map(ask, jobs), Supply(CAPACITY, {NODE: CAPACITY}), Rules(backfill_for), now)
+        verdicts = decide(map(demand, jobs), Supply(CAPACITY, {NODE: CAPACITY}), Rules(backfill_for), now)
         for job in jobs:
             job.held, job.started = total(verdicts[job.key].grant), verdicts[job.key].started
 

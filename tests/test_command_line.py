@@ -129,13 +129,13 @@ def test_the_demo_tours_every_kind_and_can_leave_its_page_running(offline, tmp_p
         assert urllib3.request("GET", f"{page}api/status").json()["project"] == "demo"
     finally:
         offline.command("sandbox", "down", "--dir", tmp_path / "kept")
-    for sight in (
+    for expected in (
         "last claim released by",
         "8 of 8 now",
         "drift by kubectl-edit",
         "600 Pods in 2 requests",
         "12 allocations",
     ):
-        assert sight in told
+        assert expected in told
     with pytest.raises(urllib3.exceptions.HTTPError):
         urllib3.request("GET", page, retries=False)

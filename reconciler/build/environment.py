@@ -14,8 +14,8 @@ import jinja2
 from jinja2 import nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from reconciler.build.holes import Encoded, Holes, TemplateText
 from reconciler.build.messages import Undefined, message_of, names_in
+from reconciler.build.placeholders import Encoded, Placeholders, TemplateText
 from reconciler.core import limits
 from reconciler.core.problems import Failure, Location, failure
 from reconciler.spec.scalars import as_text
@@ -33,7 +33,7 @@ class Environment(ImmutableSandboxedEnvironment):
 
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self._files = files
-        self._holes = Holes()
+        self._placeholders = Placeholders()
         self._marked: list[Location] = []
         self._names: set[str] = set()
         super().__init__(
@@ -42,20 +42,20 @@ class Environment(ImmutableSandboxedEnvironment):
             keep_trailing_newline=True,
             cache_size=-1,
             # Taking the context keeps Jinja from finalizing constants at compile time.
-            finalize=jinja2.pass_context(lambda _, value: self._holes.make(value)),
+            finalize=jinja2.pass_context(lambda _, value: self._placeholders.make(value)),
             extensions=["jinja2.ext.loopcontrols"],
         )
         self._install_filters()
 
     def render(self, name: str, variables: Mapping[str, Any]) -> tuple[Text, list[Parsed]]:
-        self._holes = Holes()
+        self._placeholders = Placeholders()
         try:
             chunks = []
             for chunk in self.get_template(name).generate(variables):
-                self._holes.spend(len(chunk))
+                self._placeholders.spend(len(chunk))
                 chunks.append(chunk)
             text = self._without_marks(name, "".join(chunks))
-            return text, read_documents(text, self._holes.fill)
+            return text, read_documents(text, self._placeholders.fill)
         except Failure:
             raise
         except Exception as error:
@@ -68,7 +68,9 @@ class Environment(ImmutableSandboxedEnvironment):
         """A key comes before a method, so that `spec.items` and `spec.values` are the user's."""
         if type(obj) is dict and attribute in obj:
             return obj[attribute]
-        return super().getattr(self._holes.text(obj) if isinstance(obj, TemplateText) else obj, attribute)
+        return super().getattr(
+            self._placeholders.text(obj) if isinstance(obj, TemplateText) else obj, attribute
+        )
 
     def join_path(self, template: str, parent: str) -> str:
         if template.startswith(("/", "../")) or "/../" in template:
@@ -128,7 +130,7 @@ class Environment(ImmutableSandboxedEnvironment):
         # Output is the same on every run.
         del self.filters["random"], self.globals["lipsum"]
         self.filters |= {
-            "quote": lambda value: self._encoded(as_text(self._holes.plain(value)), json.dumps),
+            "quote": lambda value: self._encoded(as_text(self._placeholders.plain(value)), json.dumps),
             "tojson": self._to_json,
             "toyaml": lambda value: self._encoded(value, lambda data: write_documents([data]).rstrip("\n")),
             "b64encode": lambda value: base64.b64encode(as_text(value).encode()).decode(),
@@ -137,8 +139,8 @@ class Environment(ImmutableSandboxedEnvironment):
         self.filters = {name: self._on_filled_text(function) for name, function in self.filters.items()}
 
         def indent_text(text: Any, width: int | str = 4, first: bool = False, blank: bool = False) -> str:
-            # A value is a one-line hole, so only its start is ever indented.
-            lines = str.__str__(self._holes.make(text))
+            # A value is a one-line placeholder, so only its start is ever indented.
+            lines = str.__str__(self._placeholders.make(text))
             return TemplateText(indent(lines, width, first, blank))
 
         self.filters |= {
@@ -153,7 +155,7 @@ class Environment(ImmutableSandboxedEnvironment):
         return self._encoded(value, partial(json.dumps, indent=indent))
 
     def _encoded(self, value: Any, encode: Callable[[Any], str]) -> Encoded:
-        data = self._holes.plain(value)
+        data = self._placeholders.plain(value)
         text = Encoded(encode(data))
         text.data = data
         return text
@@ -161,7 +163,10 @@ class Environment(ImmutableSandboxedEnvironment):
     def _on_filled_text(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
         def filled(*arguments: Any, **options: Any) -> Any:
-            texts = (self._holes.text(each) if isinstance(each, TemplateText) else each for each in arguments)
+            texts = (
+                self._placeholders.text(each) if isinstance(each, TemplateText) else each
+                for each in arguments
+            )
             return function(*texts, **options)
 
         return filled

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 from jinja2 import lexer, nodes
 
-from reconciler.build.holes import Unusable
+from reconciler.build.placeholders import Unusable
 from reconciler.core.problems import did_you_mean
 
 _REPR = re.compile(r"""(?<!\w)b?(['"])((?:\\.|(?!\1)[^\\])*)\1|(?<![\w.])\d[\d.]{2,}""")

@@ -14,7 +14,7 @@ from reconciler.engine.survey import Survey
 from reconciler.health.assessor import Assessor
 from reconciler.health.rules import health_of
 from reconciler.kinds import health_rule
-from reconciler.kinds.base import Sight, Spec, View
+from reconciler.kinds.base import Observed, Spec, View
 from reconciler.plan.change import Action
 from reconciler.plan.rollback import rolled_back
 from reconciler.spec.references import Reference
@@ -79,7 +79,7 @@ def status(found: Survey, reader: Reader) -> list[Row]:
         if spec.kind in kinds:
             finding = found.desire.resolution.findings.get(spec.key)
             view = kinds[spec.kind].describe(
-                spec, Sight(finding, facts, parts[spec.key], parts, view.health, found.now, assessed)
+                spec, Observed(finding, facts, parts[spec.key], parts, view.health, found.now, assessed)
             )
         return Row(spec.kind, spec.namespace, spec.name, str(spec.document.location), view, own)
 

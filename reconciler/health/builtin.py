@@ -10,7 +10,7 @@ _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _LATE_BINDING = "WaitForFirstConsumer"
 
 
-def _number(live: Manifest, field: str) -> int:
+def status_count(live: Manifest, field: str) -> int:
     return int(dig(live, "status", field, default=0))
 
 
@@ -26,9 +26,9 @@ def _rollout(live: Manifest, wanted: int, pods: int, available: int, updated: in
 
 
 def _deployment(live: Manifest, look: Look) -> Health:
-    wanted, pods = dig(live, "spec", "replicas", default=1), _number(live, "replicas")
-    updated = _number(live, "updatedReplicas") if live["kind"] == "Deployment" else pods
-    health = _rollout(live, wanted, pods, _number(live, "availableReplicas"), updated)
+    wanted, pods = dig(live, "spec", "replicas", default=1), status_count(live, "replicas")
+    updated = status_count(live, "updatedReplicas") if live["kind"] == "Deployment" else pods
+    health = _rollout(live, wanted, pods, status_count(live, "availableReplicas"), updated)
     if dig(live, "spec", "paused"):
         return Health(Status.READY, f"paused; {health.message}")
     progress = condition(live, "Progressing")
@@ -47,14 +47,14 @@ def _kept(live: Manifest, wanted: int) -> int:
 
 def _stateful_set(live: Manifest, look: Look) -> Health:
     wanted = dig(live, "spec", "replicas", default=1)
-    pods, updated = _number(live, "replicas"), _number(live, "updatedReplicas")
-    available = _number(live, "availableReplicas")
+    pods, updated = status_count(live, "replicas"), status_count(live, "updatedReplicas")
+    available = status_count(live, "availableReplicas")
     return _rollout(live, wanted, pods, available, updated, _kept(live, wanted))
 
 
 def _daemon_set(live: Manifest, look: Look) -> Health:
-    wanted, pods = _number(live, "desiredNumberScheduled"), _number(live, "currentNumberScheduled")
-    available, updated = _number(live, "numberAvailable"), _number(live, "updatedNumberScheduled")
+    wanted, pods = status_count(live, "desiredNumberScheduled"), status_count(live, "currentNumberScheduled")
+    available, updated = status_count(live, "numberAvailable"), status_count(live, "updatedNumberScheduled")
     return _rollout(live, wanted, pods, available, updated, _kept(live, wanted))
 
 
@@ -65,7 +65,7 @@ def _job(live: Manifest, look: Look) -> Health:
         return Health(Status.READY, "completed")
     if dig(live, "spec", "suspend") or dig(live, "spec", "parallelism") == 0:
         return Health(Status.READY, "suspended")
-    return Health(Status.PROGRESSING, f"not completed, {_number(live, 'active')} running")
+    return Health(Status.PROGRESSING, f"not completed, {status_count(live, 'active')} running")
 
 
 def _pod(live: Manifest, look: Look) -> Health:

@@ -80,7 +80,7 @@ class Context:
     applysets: Sequence[str] = ()
     """The values of `part-of` that mark an object as the project's."""
     may_release: bool = True
-    """False while the prune guards have not let go of what `Resolution.releases` lists."""
+    """False when this sync may not prune: a kind must then keep every grant that it has made."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Rendering:
     """Why it is new or different, where that is more than "the commit changed it"."""
     run_once: bool = False
     yields: bool = False
-    """Asked for from outside git: it adopts nothing, and where it cannot be made that is only a warning."""
+    """Requested by a live object, not by git. It never adopts an object, and a failure only warns."""
 
 
 @dataclass
@@ -103,22 +103,23 @@ class Resolution:
     holds: dict[Part, Hold] = field(default_factory=dict)
     removals: dict[Part, Removal] = field(default_factory=dict)
     releases: list[str] = field(default_factory=list)
-    """What is given up here without an object being deleted. The prune guards count each as a deletion."""
+    """Grants given back by shrinking an object, such as 2 of its 4 GPUs. The prune guards count each
+    as a deletion."""
     surrenders: list[str] = field(default_factory=list)
-    """What is given up here along with an object, whose deletion is counted already."""
+    """Grants given back by deleting their object. The guards count that deletion, so not these again."""
     remember: dict[str, Any] = field(default_factory=dict)
     """JSON. It is stored before any object is written."""
     notes: list[Note] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)
     wake_at: list[float] = field(default_factory=list)
-    """When the answer changes though nothing else does."""
+    """Times at which to resolve again, because a deadline such as a grace period ends."""
     findings: dict[str, Any] = field(default_factory=dict)
     """By spec, whatever the kind's own `describe` wants to know."""
 
     @property
     def lets_go(self) -> bool:
-        """Whether the answer would differ without `Context.may_release`."""
+        """Whether it gives back any grant, and so depends on `Context.may_release`."""
         return bool(self.releases or self.surrenders)
 
     def absorb(self, memory_key: str, other: "Resolution") -> None:
@@ -152,15 +153,16 @@ class View:
 
 
 @dataclass(frozen=True)
-class Sight:
-    """What `describe` can see."""
+class Observed:
+    """The live state from which `describe` builds a spec's status."""
 
     finding: Any
+    """The spec's entry in `Resolution.findings`."""
     facts: Facts
     objects: Mapping[str, list[Manifest]]
     """The spec's live objects, by part."""
     everyones: Mapping[str, Mapping[str, list[Manifest]]]
-    """The same for every spec."""
+    """The live objects of every spec, by its key and then by part."""
     health: Health
     """The worst among the objects that it renders."""
     now: float
@@ -203,5 +205,5 @@ class Kind(ABC):
         """Facts that only `describe` uses."""
         return ()
 
-    def describe(self, spec: Spec[Any], sight: Sight) -> View:
-        return View(sight.health)
+    def describe(self, spec: Spec[Any], observed: Observed) -> View:
+        return View(observed.health)

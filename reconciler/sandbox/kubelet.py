@@ -78,7 +78,7 @@ class Kubelet:
                 log.warning("%s: %s", ObjectRef.of(subject), error)
                 threading.Timer(_RETRY_PAUSE, self._schedule, (step, subject)).start()
         except Exception:
-            # The pool would swallow it.
+            # The thread pool would hide the exception.
             log.exception("%s", ObjectRef.of(subject))
 
 

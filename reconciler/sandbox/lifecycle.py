@@ -24,7 +24,7 @@ from reconciler.sandbox.processes import Processes
 _RBAC = "rbac.authorization.k8s.io"
 _BINDINGS = Resource(f"{_RBAC}/v1", "ClusterRoleBinding", "clusterrolebindings", namespaced=False)
 _SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts")
-_WARDEN = "warden"
+_WATCHDOG = "watchdog"
 _START_PATIENCE = 120.0
 _POLL_INTERVAL = 0.1
 
@@ -71,7 +71,7 @@ class Sandbox:
                     sandbox._layout.claim(made_folder=made_folder)
                     sandbox._launch(nodes, controllers, apiserver_flags)
                     if detached:
-                        sandbox._dismiss_warden()
+                        sandbox._stop_watchdog()
                 except BaseException:
                     sandbox._clear()
                     raise
@@ -123,7 +123,7 @@ class Sandbox:
 
     def _launch(self, nodes: int, controllers: bool, apiserver_flags: Sequence[str]) -> None:
         layout = self._layout
-        self._post_warden()
+        self._start_watchdog()
         ports = commands.free_ports()
         servers = commands.server_commands(layout, ports, apiserver_flags)
         followers = commands.controller_commands(layout) if controllers else {}
@@ -142,22 +142,22 @@ class Sandbox:
                     "kube-controller-manager", lambda: client.get(_SERVICE_ACCOUNTS, "default", "default")
                 )
 
-    def _post_warden(self) -> None:
+    def _start_watchdog(self) -> None:
         listening_end, self._lifeline = os.pipe()
         try:
-            self._processes.start(_WARDEN, commands.module_command(_WARDEN, self._layout), listening_end)
+            self._processes.start(_WATCHDOG, commands.module_command(_WATCHDOG, self._layout), listening_end)
         finally:
             os.close(listening_end)
 
-    def _dismiss_warden(self) -> None:
-        self._processes.end(_WARDEN)
+    def _stop_watchdog(self) -> None:
+        self._processes.end(_WATCHDOG)
         if self._lifeline is not None:
             os.close(self._lifeline)
             self._lifeline = None
 
     def _clear(self) -> None:
         self._processes.end_all()
-        self._dismiss_warden()
+        self._stop_watchdog()
         self._layout.remove()
 
     def _wait_for_api_server(self) -> None:

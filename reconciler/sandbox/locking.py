@@ -1,4 +1,4 @@
-"""Turns between processes."""
+"""A lock between processes."""
 
 import os
 import sys

@@ -16,7 +16,7 @@ import urllib3
 from reconciler.cluster.client import Client
 from reconciler.cluster.credentials import Access
 from reconciler.core.problems import failure
-from reconciler.sandbox import cast
+from reconciler.sandbox import simulated
 from reconciler.sandbox.lifecycle import Sandbox
 from reconciler.source.repository import Repository
 from reconciler.source.snapshot import ROOTS
@@ -36,7 +36,7 @@ class Tour:
         """Returns the address of the status page, which lasts as long as the sandbox."""
         self._copy_project()
         with Client(Access(str(self._sandbox.kubeconfig))) as client:
-            cast.define_agones_kinds(client)
+            simulated.define_agones_kinds(client)
             self._say("specs/ holds every kind. The first sync applies it in order, and waits for health.")
             self._run("sync", "--wait")
             self._run("status")
@@ -58,20 +58,20 @@ class Tour:
             self._say(
                 "The notebook's GPUs are detached, so train's turn has come. Someone also edits by hand."
             )
-            cast.edit_by_hand(client, "shop", "web")
+            simulated.edit_by_hand(client, "shop", "web")
             self._run("sync", "--wait")
 
             self._say(
                 "A workflow engine leaves 600 finished pods beside 5 running ones with the same labels."
             )
-            cast.leave_pods(client, "etl", 600, 5)
+            simulated.leave_pods(client, "etl", 600, 5)
             self._run("gc")
 
             self._say(
                 "`run` does all this as events arrive. It also counts 12 matches that come and go at once."
             )
             page = self._start_run()
-            cast.play_matches(client, "games", "arena", 12)
+            simulated.play_matches(client, "games", "arena", 12)
             _until(lambda: _get(page, "/api/status").json()["allocations"][0]["total"] == 12)
             # Others read the count from the cluster, where it is stored twice a second.
             time.sleep(1)

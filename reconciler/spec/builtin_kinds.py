@@ -64,6 +64,8 @@ def plural_of(kind: str) -> str:
 
 
 GROUP_OF = {kind: group for group, kind in IS_NAMESPACED}
+BY_FOLDED_KIND = {kind.casefold(): (group, kind) for group, kind in IS_NAMESPACED}
+"""For finding the kind that was meant, when its letter case or its group is wrong."""
 WEBHOOKS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 _OWN_GROUPS = frozenset(group for group in GROUP_OF.values() if "." not in group or group.endswith(".k8s.io"))
 

@@ -10,7 +10,7 @@ from reconciler.core import wellknown
 from reconciler.core.names import is_dns_label
 from reconciler.core.objects import CONFIG_MAP, CRD, SECRET, Path, dig, group_of
 from reconciler.core.problems import Problem, did_you_mean
-from reconciler.spec.builtin_kinds import GROUP_OF, IS_NAMESPACED, POD_TEMPLATE_PATHS, ROLLING
+from reconciler.spec.builtin_kinds import BY_FOLDED_KIND, POD_TEMPLATE_PATHS, ROLLING
 from reconciler.spec.documents import Document
 from reconciler.spec.model import QUOTE_IT, describe
 from reconciler.spec.references import parse_references
@@ -20,7 +20,6 @@ _MOST_FAULTS = 100
 _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 _NAME = re.compile(r"(?!\.\.?$)[^/%\x00-\x1f]+")
-_KINDS_BY_FOLDED = {(group, kind.casefold()): kind for group, kind in IS_NAMESPACED}
 # The group of a CRD has a dot, so nobody can add a kind to these.
 _CLOSED_GROUPS = ("", "apps", "autoscaling", "batch", "policy")
 _CRD_FIELDS: tuple[Path, ...] = (
@@ -106,7 +105,7 @@ def _annotation_faults(key: str, value: str) -> Iterator[_Fault]:
 
 def _content_faults(body: dict[str, Any]) -> Iterator[_Fault]:
     group, kind = group_kind = group_of(body["apiVersion"]), body["kind"]
-    proper = _KINDS_BY_FOLDED.get((group, kind.casefold()), kind)
+    home, proper = BY_FOLDED_KIND.get(kind.casefold(), group_kind)
     if (
         dig(body, "metadata", "annotations", wellknown.RESTART_ON)
         and group != wellknown.API_GROUP
@@ -117,9 +116,9 @@ def _content_faults(body: dict[str, Any]) -> Iterator[_Fault]:
             f"a {kind} has no pods to roll",
             "put it on the workload",
         )
-    if proper != kind:
+    if home == group and proper != kind:
         yield ("kind",), "has the wrong letter case", f"did you mean {proper}?"
-    elif group in _CLOSED_GROUPS and (home := GROUP_OF.get(kind, group)) != group:
+    elif group in _CLOSED_GROUPS and home != group and proper == kind:
         hint = f"start it with {home}/, as in {home}/v1" if home else "write v1"
         yield ("apiVersion",), f"has no kind {kind}", hint
     elif group_kind == CONFIG_MAP:

@@ -18,9 +18,9 @@ from reconciler.core.objects import Path, clone
 from reconciler.core.problems import Failure, Location, failure
 from reconciler.spec.scalars import as_text, resolve_plain
 
-HOLE = "\ue000"
+PLACEHOLDER = "\ue000"
 Fill = Callable[[str, bool], Any]
-"""Gives the value of a scalar that holds a HOLE; the flag says whether it is unquoted."""
+"""Gives the value of a scalar that holds a PLACEHOLDER; the flag says whether it is unquoted."""
 
 TOO_MANY_DOCUMENTS = f"more than {limits.OBJECTS:,} documents"
 
@@ -146,7 +146,7 @@ class _Builder:
     def _scalar(self, event: Any) -> Any:
         text = event.value.replace(self._colon, ":")
         try:
-            if self._fill and HOLE in text:
+            if self._fill and PLACEHOLDER in text:
                 value = self._fill(text, event.implicit[0])
                 self._size += measure(value)[0]
                 return value

@@ -35,7 +35,7 @@ WEIGHTS = {
 class Fault:
     def __init__(self, name, world, proxy, dice):
         self.name, self.struck, self.processes = name, False, []
-        self.rival = None
+        self.foreign_object = None
         """Another project's object, under a name that git wants."""
         self._world, self._proxy = world, proxy
         # Its own dice, since the number of requests varies between runs of one seed.
@@ -95,4 +95,4 @@ class Fault:
             self.struck = bool(world.impersonate(name))
         creates = request.method == "PATCH" and not world.cluster.get("ConfigMap", name, world.namespace)
         if self.name == "name taken" and creates:
-            self.struck, self.rival = True, world.impersonate(name, "applyset-of-another-project-v1")
+            self.struck, self.foreign_object = True, world.impersonate(name, "applyset-of-another-project-v1")

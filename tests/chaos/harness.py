@@ -81,8 +81,8 @@ class Harness:
             raise overdrawn[0]
         if fault.struck and name.startswith("state"):
             self._forgotten |= after.keys()
-        if fault.rival:
-            world.delete(fault.rival)
+        if fault.foreign_object:
+            world.delete(fault.foreign_object)
         self.struck[name] += fault.struck
         self.tally["syncs that ended before their fault"] += not fault.struck
         self.tally["syncs ended by SIGKILL"] += -signal.SIGKILL in codes

@@ -262,8 +262,8 @@ def test_a_pool_that_is_renamed_while_its_slices_are_incomplete_releases_nothing
     repo.assert_clean()
 
 
-@pytest.mark.parametrize("fate", ["renamed", "removed"])
-def test_a_pool_does_not_take_the_requests_of_its_former_sibling(fabric, repo, fate):
+@pytest.mark.parametrize("edit", ["renamed", "removed"])
+def test_a_pool_does_not_take_the_requests_of_its_former_sibling(fabric, repo, edit):
     def rack(name, node, user):
         name, selector = f"{repo.name}-{name}", {"kubernetes.io/hostname": node}
         pool = spec("GPUPool", name, model=fabric.model, capacity=4, nodeSelector=selector)
@@ -271,9 +271,9 @@ def test_a_pool_does_not_take_the_requests_of_its_former_sibling(fabric, repo, f
 
     repo.put(*rack("a", "node-1", "x"), *rack("b", "node-2", "y"))
     repo.sync()
-    repo.put(*rack("a", "node-1", "x"), *(rack("c", "node-2", "y") if fate == "renamed" else ()))
+    repo.put(*rack("a", "node-1", "x"), *(rack("c", "node-2", "y") if edit == "renamed" else ()))
     assert repo.sync().json["warnings"] == []
-    assert fabric.grants() == ({"x": 4, "y": 4} if fate == "renamed" else {"x": 4})
+    assert fabric.grants() == ({"x": 4, "y": 4} if edit == "renamed" else {"x": 4})
     repo.assert_clean()
 
 

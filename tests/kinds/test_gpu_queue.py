@@ -7,63 +7,70 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from reconciler.kinds.gpu.placement import Ask, conformed, total
+from reconciler.kinds.gpu.placement import Demand, conformed, total
 from reconciler.kinds.gpu.queue import Rules, Supply, decide
 
 NODES = ("a", "b", "c")
 ROOMY = dict.fromkeys(NODES, 16)
 
 
-def ask(key, size, since=0, **fields):
-    return Ask(key, size, fields.pop("minimum", size), since=since, **fields)
+def demand(key, size, since=0, **fields):
+    return Demand(key, size, fields.pop("minimum", size), since=since, **fields)
 
 
-def granted(asks, supply, rules=None, now=100):
-    return {key: total(verdict.grant) for key, verdict in decide(asks, supply, rules or Rules(), now).items()}
+def granted(demands, supply, rules=None, now=100):
+    return {
+        key: total(verdict.grant) for key, verdict in decide(demands, supply, rules or Rules(), now).items()
+    }
 
 
 def test_a_waiting_request_reserves_only_what_it_needs():
     line = [
-        ask("held", 4, held={"a": 4}),
-        ask("big", 4, 1, target="a"),
-        ask("late", 2, 2),
-        ask("later", 1, 3),
+        demand("held", 4, held={"a": 4}),
+        demand("big", 4, 1, target="a"),
+        demand("late", 2, 2),
+        demand("later", 1, 3),
     ]
     assert granted(line, Supply(10, {"a": 4, "b": 4})) == {"held": 4, "big": 0, "late": 2, "later": 0}
 
 
 def test_a_gap_too_small_for_a_pod_is_reserved_too():
     line = [
-        ask("held", 2, held={"c": 2}),
-        ask("pods", 6, 1, placement="Any", unit=2),
-        ask("late", 1, 2),
+        demand("held", 2, held={"c": 2}),
+        demand("pods", 6, 1, placement="Any", unit=2),
+        demand("late", 1, 2),
     ]
     assert granted(line, Supply(9, dict.fromkeys(NODES, 3))) == {"held": 2, "pods": 0, "late": 0}
 
 
 def test_backfill_ends_after_its_time():
-    line = [ask("held", 5, held={"a": 5}), ask("big", 10, 50), ask("small", 2, 60)]
+    line = [demand("held", 5, held={"a": 5}), demand("big", 10, 50), demand("small", 2, 60)]
     assert granted(line, Supply(10, ROOMY), Rules(backfill_for=51))["small"] == 2
     assert granted(line, Supply(10, ROOMY), Rules(backfill_for=49))["small"] == 0
 
 
 def test_an_oversized_request_is_skipped_or_reserved_for():
-    line = [ask("huge", 11), ask("small", 2, 1)]
+    line = [demand("huge", 11), demand("small", 2, 1)]
     assert granted(line, Supply(10, ROOMY)) == {"huge": 0, "small": 2}
     assert granted(line, Supply(10, ROOMY), Rules(hold_oversized=True)) == {"huge": 0, "small": 0}
 
 
 def test_a_half_met_request_grows_before_a_higher_priority():
-    line = [ask("half", 10, minimum=1, held={"a": 5}, started=True), ask("urgent", 10, minimum=1, priority=9)]
+    line = [
+        demand("half", 10, minimum=1, held={"a": 5}, started=True),
+        demand("urgent", 10, minimum=1, priority=9),
+    ]
     assert granted(line, Supply(10, ROOMY)) == {"half": 10, "urgent": 0}
 
 
 def test_an_incremental_request_waits_for_its_minimum():
-    assert granted([ask("held", 7, held={"a": 7}), ask("x", 10, minimum=4)], Supply(10, ROOMY))["x"] == 0
+    assert (
+        granted([demand("held", 7, held={"a": 7}), demand("x", 10, minimum=4)], Supply(10, ROOMY))["x"] == 0
+    )
 
 
 def test_different_nodes_get_one_pods_worth_each():
-    verdict = decide([ask("x", 6, placement="DifferentNodes", unit=2)], Supply(10, ROOMY), Rules(), 0)["x"]
+    verdict = decide([demand("x", 6, placement="DifferentNodes", unit=2)], Supply(10, ROOMY), Rules(), 0)["x"]
     assert verdict.grant == {"a": 2, "b": 2, "c": 2}
 
 
@@ -76,7 +83,7 @@ class Pool(RuleBasedStateMachine):
     def start(self, capacity, limits, backfill):
         self.capacity, self.limits = capacity, dict(zip(NODES, limits, strict=True))
         self.rules, self.now = Rules(backfill), 0
-        self.asks, self.lingering = {}, Counter()
+        self.demands, self.lingering = {}, Counter()
 
     @rule(
         size=st.integers(1, 10),
@@ -89,25 +96,25 @@ class Pool(RuleBasedStateMachine):
     def arrive(self, size, incremental, priority, placement, unit, node):
         key, size = f"r{self.now}", max(size, unit)
         target = None if placement == "DifferentNodes" else node
-        self.asks[key] = Ask(
+        self.demands[key] = Demand(
             key, size, unit if incremental else size, priority, self.now, placement, target, unit
         )
         self.step()
 
-    @precondition(lambda self: self.asks)
+    @precondition(lambda self: self.demands)
     @rule(data=st.data(), size=st.integers(2, 10))
     def resize(self, data, size):
-        old = self.asks[data.draw(st.sampled_from(sorted(self.asks)))]
+        old = self.demands[data.draw(st.sampled_from(sorted(self.demands)))]
         since = self.now if total(old.held) >= old.size else old.since
         new = replace(old, size=size, minimum=size if old.minimum == old.size else old.minimum, since=since)
-        self.asks[old.key] = replace(new, held=conformed(new))
+        self.demands[old.key] = replace(new, held=conformed(new))
         self.lingering += Counter(old.held) - Counter(conformed(new))
         self.step()
 
-    @precondition(lambda self: self.asks)
+    @precondition(lambda self: self.demands)
     @rule(data=st.data())
     def depart(self, data):
-        self.lingering.update(self.asks.pop(data.draw(st.sampled_from(sorted(self.asks)))).held)
+        self.lingering.update(self.demands.pop(data.draw(st.sampled_from(sorted(self.demands)))).held)
         self.step()
 
     @rule()
@@ -122,46 +129,53 @@ class Pool(RuleBasedStateMachine):
 
     def step(self):
         self.now += 1
-        self.asks = self.served(self.asks, self.lingering, self.now)
+        self.demands = self.served(self.demands, self.lingering, self.now)
 
-    def served(self, asks, lingering, now):
+    def served(self, demands, lingering, now):
         supply = Supply(self.capacity, self.limits, lingering)
-        verdicts = decide(asks.values(), supply, self.rules, now)
-        assert verdicts == decide(reversed(asks.values()), supply, self.rules, now), "order of files matters"
+        verdicts = decide(demands.values(), supply, self.rules, now)
+        assert verdicts == decide(reversed(demands.values()), supply, self.rules, now), (
+            "order of files matters"
+        )
         in_use = sum((Counter(each.grant) for each in verdicts.values()), Counter(lingering))
         for key, verdict in verdicts.items():
-            old, extra = asks[key], Counter(verdict.grant) - Counter(asks[key].held)
+            old, extra = demands[key], Counter(verdict.grant) - Counter(demands[key].held)
             assert Counter(verdict.grant) >= Counter(old.held), "a grant was revoked or moved"
             if extra:
                 assert in_use.total() <= self.capacity, "granted past capacity"
                 assert all(in_use[node] <= self.limits[node] for node in extra)
                 assert old.minimum <= total(verdict.grant) <= old.size
                 assert conformed(replace(old, held=verdict.grant)) == verdict.grant, "misplaced"
-        return {key: replace(asks[key], held=v.grant, started=v.started) for key, v in verdicts.items()}
+        return {key: replace(demands[key], held=v.grant, started=v.started) for key, v in verdicts.items()}
 
-    def fits_alone(self, ask):
-        alone = replace(ask, minimum=ask.size)
+    def fits_alone(self, demand):
+        alone = replace(demand, minimum=demand.size)
         return (
-            total(decide([alone], Supply(self.capacity, self.limits), Rules(), 0)[ask.key].grant) >= ask.size
+            total(decide([alone], Supply(self.capacity, self.limits), Rules(), 0)[demand.key].grant)
+            >= demand.size
         )
 
     @invariant()
     def all_are_served_although_small_requests_keep_coming(self):
         """In each round a holder leaves and a latecomer arrives. A half-met request that fits stays."""
-        owed = {key for key, ask in self.asks.items() if total(ask.held) < ask.size and self.fits_alone(ask)}
-        asks = dict(self.asks)
-        for now in range(self.now + 1, self.now + 20 + 15 * len(asks)):
+        owed = {
+            key
+            for key, demand in self.demands.items()
+            if total(demand.held) < demand.size and self.fits_alone(demand)
+        }
+        demands = dict(self.demands)
+        for now in range(self.now + 1, self.now + 20 + 15 * len(demands)):
             if not owed:
                 return
-            asks[f"late{now}"] = Ask(f"late{now}", 1, 1, -1, now, "Any")
-            asks = self.served(asks, {}, now)
-            owed = {key for key in owed if total(asks[key].held) < asks[key].size}
-            holders = [a for a in asks.values() if a.held and not (a.key in owed and a.started)]
+            demands[f"late{now}"] = Demand(f"late{now}", 1, 1, -1, now, "Any")
+            demands = self.served(demands, {}, now)
+            owed = {key for key in owed if total(demands[key].held) < demands[key].size}
+            holders = [a for a in demands.values() if a.held and not (a.key in owed and a.started)]
             if holders:
                 leaving = min(holders, key=lambda a: a.since).key
-                del asks[leaving]
+                del demands[leaving]
                 owed.discard(leaving)
-        assert not [asks[key] for key in owed]
+        assert not [demands[key] for key in owed]
 
 
 TestPool = Pool.TestCase

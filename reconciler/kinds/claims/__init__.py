@@ -5,7 +5,7 @@ from typing import Any
 
 from reconciler.core.facts import Facts, Query
 from reconciler.core.problems import Problem
-from reconciler.kinds.base import Kind, Remembered, Resolution, Sight, Spec, View, of_type
+from reconciler.kinds.base import Kind, Observed, Remembered, Resolution, Spec, View, of_type
 from reconciler.kinds.claims.gather import by_pool, live_queries, mistakes
 from reconciler.kinds.claims.model import ClaimSet, WorkerPool
 from reconciler.kinds.claims.renames import listing, pasts
@@ -34,5 +34,7 @@ class SharedWorkers(Kind):
             resolve_pool(pool, members[pool.key], facts, past[pool.key], now, resolution)
         return resolution
 
-    def describe(self, spec: Spec[Any], sight: Sight) -> View:
-        return describe_pool(spec, sight) if spec.kind == "WorkerPool" else describe_claim_set(spec, sight)
+    def describe(self, spec: Spec[Any], observed: Observed) -> View:
+        return (
+            describe_pool(spec, observed) if spec.kind == "WorkerPool" else describe_claim_set(spec, observed)
+        )

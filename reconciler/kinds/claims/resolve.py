@@ -21,8 +21,8 @@ class Group(NamedTuple):
     claimants: Sequence[Claimant]
     replicas: int
     asked: int
-    fate: str
-    """Of a worker that has no claim."""
+    unclaimed_status: str
+    """Why a worker with no claim still runs, and until when."""
     cap: str
     """What keeps it below what its claims ask for."""
 
@@ -42,12 +42,18 @@ def resolve_pool(
     records: dict[str, Record] = {}
     groups: dict[str, Group] = {}
 
-    def keep(name: str, claimants: Sequence[Claimant] = (), fate: str = "") -> None:
+    def keep(name: str, claimants: Sequence[Claimant] = (), unclaimed_status: str = "") -> None:
         worker = derived_name(past.prefix(pool, name), name)
         asked = pool.body.replicas.asked([each.replicas for each in claimants])
         cap = _cap(pool, name, asked, into)
         groups[name] = Group(
-            worker, address(pool, name, worker), claimants, records[name]["replicas"], asked, fate, cap
+            worker,
+            address(pool, name, worker),
+            claimants,
+            records[name]["replicas"],
+            asked,
+            unclaimed_status,
+            cap,
         )
 
     def render(name: str, cause: str = "") -> None:
@@ -62,7 +68,7 @@ def resolve_pool(
         record = before.get(name) or Record(by="", replicas=pool.body.replicas.min, liveOnly=False, spec="")
         records[name] = record = record.copy()
         if claims.unreadable:
-            keep(name, fate="held: its claims are unknown")
+            keep(name, unclaimed_status="held: its claims are unknown")
             if past.owners[name] != pool.key:
                 # Only a rendering moves it to the pool's new name in the inventory.
                 render(name)
@@ -70,9 +76,9 @@ def resolve_pool(
         record.setdefault("releasedAt", now)
         released = f"last claim released by {record['by']}" if record["by"] else "it has no claim"
         if (left := _time_left(pool, record, now)) > 0:
-            keep(name, fate=f"{released}; it goes in {format_duration(left)}")
+            keep(name, unclaimed_status=f"{released}; it goes in {format_duration(left)}")
             render(name)
-            into.notes.append(Note(pool.key, f"worker {name}: {groups[name].fate}"))
+            into.notes.append(Note(pool.key, f"worker {name}: {groups[name].unclaimed_status}"))
             into.wake_at.append(now + left)
         else:
             routine = record["liveOnly"] and record["spec"] == pool.digest

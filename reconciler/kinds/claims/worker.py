@@ -1,4 +1,4 @@
-"""The address and template inputs of one type's worker. Nothing here hangs on who claims it."""
+"""The address and template inputs of one type's worker. Nothing here depends on who claims it."""
 
 from typing import Any
 

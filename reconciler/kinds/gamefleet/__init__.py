@@ -9,7 +9,7 @@ from reconciler.core.names import is_dns_label
 from reconciler.core.objects import Manifest, dig
 from reconciler.core.problems import Problem
 from reconciler.core.text import count
-from reconciler.kinds.base import Kind, Remembered, Rendering, Resolution, Sight, Spec, View
+from reconciler.kinds.base import Kind, Observed, Remembered, Rendering, Resolution, Spec, View
 from reconciler.kinds.gamefleet import ledger
 from reconciler.kinds.gamefleet.model import Autoscale, GameFleet
 from reconciler.spec.container import MAIN
@@ -37,16 +37,16 @@ class GameFleets(Kind):
     def needs_to_describe(self, specs: Sequence[Spec[GameFleet]]) -> Iterable[Query]:
         return [self._ledger]
 
-    def describe(self, spec: Spec[GameFleet], sight: Sight) -> View:
-        stored = sight.facts[self._ledger]
+    def describe(self, spec: Spec[GameFleet], observed: Observed) -> View:
+        stored = observed.facts[self._ledger]
         book = None if isinstance(stored, Unknown) or not stored else ledger.decode(stored[0])
         tally = book and book.fleets.get(spec.path)
         if not tally:
-            return View(sight.health, {"allocations": None, "allocationsPerMinute": None})
-        rate = round(tally.rate(sight.now) * 60, 1)
-        words = f"{sight.health.message}; {count(tally.total, 'allocation')}, {rate:g} a minute"
+            return View(observed.health, {"allocations": None, "allocationsPerMinute": None})
+        rate = round(tally.rate(observed.now) * 60, 1)
+        words = f"{observed.health.message}; {count(tally.total, 'allocation')}, {rate:g} a minute"
         return View(
-            Health(sight.health.status, words), {"allocations": tally.total, "allocationsPerMinute": rate}
+            Health(observed.health.status, words), {"allocations": tally.total, "allocationsPerMinute": rate}
         )
 
     @property

@@ -8,6 +8,7 @@ from reconciler.core.health import Health, Look, Rule, Status, ready_if
 from reconciler.core.objects import Manifest, dig, is_terminating
 from reconciler.core.quantities import amount
 from reconciler.core.selectors import Selector
+from reconciler.health.builtin import status_count
 from reconciler.health.pods import known, reason_among
 
 _SERVING = ("Ready", "Allocated", "Reserved")
@@ -16,7 +17,7 @@ _QUANTITIES = ("resources", "sizeLimit", "overhead", "divisor")
 
 def _verdict(fleet: Manifest, look: Look) -> Health:
     wanted, serving = dig(fleet, "spec", "replicas", default=0), _serving(fleet)
-    ready, allocated = _count(fleet, "readyReplicas"), _count(fleet, "allocatedReplicas")
+    ready, allocated = status_count(fleet, "readyReplicas"), status_count(fleet, "allocatedReplicas")
     words = f"{ready} ready and {allocated} allocated of {wanted}"
     # The status adds up old and new servers, and does not say which generation it is of.
     changed = wanted and dig(fleet, "metadata", "generation", default=1) > 1
@@ -24,11 +25,15 @@ def _verdict(fleet: Manifest, look: Look) -> Health:
     template = _canonical(dig(fleet, "spec", "template"))
     current = [each for each in sets if _canonical(dig(each, "spec", "template")) == template]
     # A server with players on it stays on its old template for as long as they do.
-    updated = sum(_serving(each) - _count(each, "readyReplicas") * (each not in current) for each in sets)
+    updated = sum(
+        _serving(each) - status_count(each, "readyReplicas") * (each not in current) for each in sets
+    )
     if sets and updated < wanted and len(current) < len(sets):
         return Health(Status.PROGRESSING, f"rolling out: {sum(map(_serving, current))}/{wanted} updated")
-    if not sets and _count(fleet, "replicas") > serving >= wanted > 0:
-        return Health(Status.PROGRESSING, f"{words}, {_count(fleet, 'replicas') - serving} more not started")
+    if not sets and status_count(fleet, "replicas") > serving >= wanted > 0:
+        return Health(
+            Status.PROGRESSING, f"{words}, {status_count(fleet, 'replicas') - serving} more not started"
+        )
     return ready_if(serving >= wanted, words)
 
 
@@ -54,12 +59,8 @@ def _members(fleet: Manifest, kind: str) -> Query:
     return Query("agones.dev/v1", kind, metadata["namespace"], label)
 
 
-def _count(live: Manifest, field: str) -> int:
-    return int(dig(live, "status", field, default=0))
-
-
 def _serving(live: Manifest) -> int:
-    return sum(_count(live, f"{state.lower()}Replicas") for state in _SERVING)
+    return sum(status_count(live, f"{state.lower()}Replicas") for state in _SERVING)
 
 
 def _canonical(value: Any, is_quantity: bool = False) -> Any:

@@ -67,7 +67,7 @@ class Ledger:
     seen: dict[str, dict[str, str]] = field(default_factory=dict)
     """By namespace, a mark for each server that has ever been allocated."""
     versions: dict[str, str] = field(default_factory=dict)
-    """By namespace, where the watch goes on."""
+    """By namespace, the resourceVersion at which the watch resumes."""
     as_of: float = 0.0
     """When it was stored."""
 
@@ -116,7 +116,7 @@ class Ledger:
             return False
         self.seen[namespace][_key(server)] = mark
         moved = bool(stamp) and mark.rstrip(_ALLOCATED) != before.rstrip(_ALLOCATED)
-        # In a list, a stamp that has moved is all that is left of an allocation that has ended.
+        # In a list, a changed allocation timestamp is the only trace of an allocation that has ended.
         if (moved and (allocated or not watched)) or (allocated and not before.endswith(_ALLOCATED)):
             count.add(self._time_of(stamp, now, watched))
         return True

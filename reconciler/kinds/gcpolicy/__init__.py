@@ -7,7 +7,7 @@ from reconciler.core.health import Health, Status
 from reconciler.core.problems import Problem
 from reconciler.core.selectors import EVERYTHING
 from reconciler.core.text import format_duration
-from reconciler.kinds.base import Kind, Remembered, Rendering, Resolution, Sight, Spec, View
+from reconciler.kinds.base import Kind, Observed, Remembered, Rendering, Resolution, Spec, View
 from reconciler.kinds.gcpolicy.judge import PolicySweep
 from reconciler.kinds.gcpolicy.model import GCPolicy
 from reconciler.kinds.gcpolicy.schedule import schedule_inputs
@@ -34,7 +34,7 @@ class GCPolicies(Kind):
     def sweeps(self, specs: Sequence[Spec[GCPolicy]]) -> Iterable[PolicySweep]:
         return map(_sweep, specs)
 
-    def describe(self, spec: Spec[GCPolicy], sight: Sight) -> View:
+    def describe(self, spec: Spec[GCPolicy], observed: Observed) -> View:
         policy = spec.body
         when = f"on schedule {policy.schedule}" if policy.schedule else "with each sync"
         words = f"{policy.target.kind} {policy.strategy} after {format_duration(policy.after)}, {when}"
@@ -43,7 +43,8 @@ class GCPolicies(Kind):
             "namespaces": ", ".join(_sweep(spec).namespaces),
         }
         return View(
-            Health(Status.READY, words) if sight.health.status is Status.READY else sight.health, details
+            Health(Status.READY, words) if observed.health.status is Status.READY else observed.health,
+            details,
         )
 
 

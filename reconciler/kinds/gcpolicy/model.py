@@ -5,13 +5,14 @@ from pydantic import AfterValidator, Field, model_validator
 from reconciler.core.objects import CRD, NAMESPACE, group_of
 from reconciler.core.sweep import Method
 from reconciler.core.text import checked_schedule
-from reconciler.kinds.gcpolicy.completion import CAN_END, POD
-from reconciler.spec.builtin_kinds import IS_NAMESPACED
+from reconciler.kinds.gcpolicy.completion import CAN_END, POD, WORKFLOW
+from reconciler.spec.builtin_kinds import BY_FOLDED_KIND
 from reconciler.spec.model import DnsLabel, Duration, FieldError, LabelKey, LabelSelector, Model, Word
 
 Strategy = Literal[
     "OnCompletion", "OnSuccess", "OnWorkflowCompletion", "OnWorkflowSuccess", "OnWorkflowDeletion", "OnAge"
 ]
+_KNOWN = BY_FOLDED_KIND | {"workflow": WORKFLOW}
 
 
 class Garbage(Model):
@@ -42,15 +43,13 @@ class Garbage(Model):
     @model_validator(mode="after")
     def _is_no_near_miss(self) -> Self:
         """A misspelt Pod or Job must not be advised to use OnAge, which deletes running ones."""
-        known, own_group = (*CAN_END, *IS_NAMESPACED), self.group_kind[0]
-        for group, kind in () if self.group_kind in known else known:
-            if self.kind.casefold() not in (kind.casefold(), f"{kind.casefold()}s"):
-                continue
-            if group == own_group:
-                raise FieldError("kind", f"is misspelt; did you mean {kind}?")
-            # Only Kubernetes' own groups have no dot, and nobody can add a kind to them.
-            if "." not in own_group:
-                raise FieldError("apiVersion", f"has no kind {kind}; that is in {group or 'v1'}")
+        own_group, folded = self.group_kind[0], self.kind.casefold()
+        group, kind = _KNOWN.get(folded) or _KNOWN.get(folded.removesuffix("s"), self.group_kind)
+        if group == own_group and kind != self.kind:
+            raise FieldError("kind", f"is misspelt; did you mean {kind}?")
+        # Only Kubernetes' own groups have no dot, and nobody can add a kind to them.
+        if group != own_group and "." not in own_group:
+            raise FieldError("apiVersion", f"has no kind {kind}; that is in {group or 'v1'}")
         return self
 
 

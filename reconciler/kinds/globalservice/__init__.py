@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from reconciler.core.facts import Facts, Query
 from reconciler.core.scheduling import NODES
 from reconciler.core.selectors import Selector
-from reconciler.kinds.base import Kind, Remembered, Resolution, Sight, Spec, View
+from reconciler.kinds.base import Kind, Observed, Remembered, Resolution, Spec, View
 from reconciler.kinds.globalservice.model import LABEL, GlobalService
 from reconciler.kinds.globalservice.resolve import resolve_service
 from reconciler.kinds.globalservice.status import describe_service
@@ -28,8 +28,8 @@ class GlobalServices(Kind):
     def needs_to_describe(self, specs: Sequence[Spec[GlobalService]]) -> Iterable[Query]:
         return map(_pods_beside, specs)
 
-    def describe(self, spec: Spec[GlobalService], sight: Sight) -> View:
-        return describe_service(spec, sight, sight.facts[_pods_beside(spec)])
+    def describe(self, spec: Spec[GlobalService], observed: Observed) -> View:
+        return describe_service(spec, observed, observed.facts[_pods_beside(spec)])
 
 
 def _pods_beside(spec: Spec[GlobalService]) -> Query:

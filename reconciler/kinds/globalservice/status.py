@@ -4,15 +4,15 @@ from reconciler.core.facts import Fact, Unknown
 from reconciler.core.health import Health, Status
 from reconciler.core.objects import Manifest, is_terminating, labels_of
 from reconciler.core.scheduling import node_of
-from reconciler.kinds.base import Sight, Spec, View
+from reconciler.kinds.base import Observed, Spec, View
 from reconciler.kinds.globalservice.model import GlobalService
 from reconciler.kinds.globalservice.resolve import Verdict, pod_labels
 
 
-def describe_service(spec: Spec[GlobalService], sight: Sight, pods: Fact) -> View:
-    verdicts: list[Verdict] | None = sight.finding
+def describe_service(spec: Spec[GlobalService], observed: Observed, pods: Fact) -> View:
+    verdicts: list[Verdict] | None = observed.finding
     if verdicts is None:
-        return View(sight.health)
+        return View(observed.health)
     ours = (
         []
         if isinstance(pods, Unknown)
@@ -23,7 +23,7 @@ def describe_service(spec: Spec[GlobalService], sight: Sight, pods: Fact) -> Vie
     rows = []
     for verdict in verdicts:
         pod = newest.get(verdict.node)
-        state, reason = _state(verdict, pod, sight, readable=not isinstance(pods, Unknown))
+        state, reason = _state(verdict, pod, observed, readable=not isinstance(pods, Unknown))
         rows.append(
             {
                 "node": verdict.node,
@@ -33,7 +33,7 @@ def describe_service(spec: Spec[GlobalService], sight: Sight, pods: Fact) -> Vie
             }
         )
     wanted = [row for row, verdict in zip(rows, verdicts, strict=True) if verdict.excluded_by is None]
-    health = sight.health
+    health = observed.health
     if not wanted:
         health = Health(health.status, "0/0 ready: no node matches")
     elif spec.body.mode == "job":
@@ -43,10 +43,10 @@ def describe_service(spec: Spec[GlobalService], sight: Sight, pods: Fact) -> Vie
     return View(health, {"nodes": rows})
 
 
-def _state(verdict: Verdict, pod: Manifest | None, sight: Sight, *, readable: bool) -> tuple[str, str]:
-    if verdict.run and verdict.run in sight.objects:
-        jobs = sight.objects[verdict.run]
-        health = sight.health_of(jobs[0]) if jobs else Health(Status.READY, "its Job was cleaned up")
+def _state(verdict: Verdict, pod: Manifest | None, observed: Observed, *, readable: bool) -> tuple[str, str]:
+    if verdict.run and verdict.run in observed.objects:
+        jobs = observed.objects[verdict.run]
+        health = observed.health_of(jobs[0]) if jobs else Health(Status.READY, "its Job was cleaned up")
         return ("Completed" if health.status is Status.READY else health.status.value), health.message
     if verdict.excluded_by:
         stays = "; its earlier pod stays" if pod and verdict.matches and not is_terminating(pod) else ""
@@ -57,5 +57,5 @@ def _state(verdict: Verdict, pod: Manifest | None, sight: Sight, *, readable: bo
             if readable
             else (Status.UNKNOWN.value, "pods cannot be read")
         )
-    health = sight.health_of(pod)
+    health = observed.health_of(pod)
     return health.status.value, "" if health.status is Status.READY else health.message

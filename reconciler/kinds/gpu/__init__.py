@@ -6,10 +6,10 @@ from typing import Any
 
 from reconciler.core.facts import Facts, Query
 from reconciler.core.problems import Problem
-from reconciler.kinds.base import Kind, Remembered, Resolution, Sight, Spec, View, of_type
+from reconciler.kinds.base import Kind, Observed, Remembered, Resolution, Spec, View, of_type
 from reconciler.kinds.gpu.model import GPUComposition, GPUPool
 from reconciler.kinds.gpu.ownership import mistakes, pools_for
-from reconciler.kinds.gpu.resolve import PoolPass, Round, queries
+from reconciler.kinds.gpu.resolve import PoolPass, SharedState, queries
 from reconciler.kinds.gpu.status import describe_composition, describe_pool
 
 
@@ -29,10 +29,10 @@ class GPUs(Kind):
         pools, members = of_type(specs, GPUPool), defaultdict(list)
         for composition in of_type(specs, GPUComposition):
             members[pools_for(composition, pools)[0].key].append(composition)
-        shared = Round.of(pools, members, facts, remembered, self.context, now)
+        shared = SharedState.of(pools, members, facts, remembered, self.context, now)
         for pool in pools:
             PoolPass(pool, members[pool.key], shared).run()
         return shared.into
 
-    def describe(self, spec: Spec[Any], sight: Sight) -> View:
-        return describe_pool(sight) if spec.kind == "GPUPool" else describe_composition(spec, sight)
+    def describe(self, spec: Spec[Any], observed: Observed) -> View:
+        return describe_pool(observed) if spec.kind == "GPUPool" else describe_composition(spec, observed)

@@ -10,12 +10,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from reconciler.core.facts import Facts, Unknown
 from reconciler.core.names import derived_name
 from reconciler.core.objects import Manifest, dig, labels_of
+from reconciler.health.pods import known
 from reconciler.kinds.base import Remembered, Spec
 from reconciler.kinds.gpu import dra
 from reconciler.kinds.gpu.model import GPUComposition, GPUPool
 from reconciler.kinds.gpu.renames import Renames
 from reconciler.kinds.gpu.renderings import template_part
-from reconciler.kinds.gpu.stock import POOL, grants_on, pool_label
+from reconciler.kinds.gpu.usage import POOL, grants_on, pool_label
 
 
 class ClaimLabels:
@@ -29,9 +30,9 @@ class ClaimLabels:
         """`members` are those of dra pools."""
         self._renames, self._remembered = renames, remembered
         claims, workloads = facts.get(dra.CLAIMS, []), facts.get(dra.WORKLOADS, [])
-        live = {dra.labelled(claim) for claim in _known(claims) if POOL in labels_of(claim)}
+        live = {dra.labelled(claim) for claim in known(claims) if POOL in labels_of(claim)}
         self._running: dict[tuple[str | None, str], set[str]] = defaultdict(set)
-        for workload in _known(workloads):
+        for workload in known(workloads):
             for key, _ in grants_on(workload):
                 live.add((labels_of(workload)[POOL], key))
                 self._running[renames.pool_of(workload), key].update(_templates_of(workload))
@@ -61,7 +62,9 @@ class ClaimLabels:
     def to_remember(self, pool: Spec[GPUPool]) -> Mapping[str, list[list[str]]]:
         """The former labels that the pool's claims still carry, each with its composition."""
         own = pool_label(pool)
-        pairs = sorted([label, key] for (label, key), heir in self._pools.items() if heir == own != label)
+        pairs = sorted(
+            [label, key] for (label, key), successor in self._pools.items() if successor == own != label
+        )
         return {"claims": pairs} if pairs else {}
 
     def _choose(self, member: Spec[GPUComposition], pool: Spec[GPUPool], labels: Sequence[str]) -> str:
@@ -74,13 +77,12 @@ class ClaimLabels:
             for label, name in names.items()
             if template_part(name) in self._remembered.parts_of(member)
             # A composition that moves to another pool leaves its claims behind.
-            and ((heir := renames.pool_of_claim(label, member.path)) == own or not renames.is_known(heir))
+            and (
+                (successor := renames.pool_of_claim(label, member.path)) == own
+                or not renames.is_known(successor)
+            )
         )
         return next(running, None) or next(recorded, own)
-
-
-def _known(fact: list[Manifest] | Unknown) -> list[Manifest]:
-    return [] if isinstance(fact, Unknown) else fact
 
 
 def _templates_of(workload: Manifest) -> Iterator[str]:

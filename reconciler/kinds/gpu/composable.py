@@ -12,7 +12,7 @@ from reconciler.kinds.base import Spec
 from reconciler.kinds.gpu.dra import CLAIMS, SLICES, incomplete
 from reconciler.kinds.gpu.model import GPUPool
 from reconciler.kinds.gpu.slices import Device, allocated, list_devices
-from reconciler.kinds.gpu.stock import POOL, Setting, Stock, grants_annotation, pool_label
+from reconciler.kinds.gpu.usage import POOL, PoolContext, Usage, grants_annotation, pool_label
 
 REQUESTS = Query("cro.hpsys.ibm.ie.com/v1alpha1", "ComposabilityRequest")
 RESOURCES = Query("cro.hpsys.ibm.ie.com/v1alpha1", "ComposableResource")
@@ -40,63 +40,63 @@ def request_inputs(pool: Spec[GPUPool], node: str, grants: Mapping[str, int], *,
     }
 
 
-def take_stock(setting: Setting, facts: Mapping[Query, list[Manifest]]) -> Stock | Unknown:
-    pool, stock = setting.pool.body, Stock(0, pooled=True)
-    names = {node["metadata"]["name"] for node in setting.nodes}
-    ours, strangers, held_by_others = {}, set(), 0
+def read_usage(context: PoolContext, facts: Mapping[Query, list[Manifest]]) -> Usage | Unknown:
+    pool, usage = context.pool.body, Usage(0, pooled=True)
+    names = {node["metadata"]["name"] for node in context.nodes}
+    ours, foreign, held_by_others = {}, set(), 0
     for request in facts[REQUESTS]:
         wanted = dig(request, "spec", "resource", default={})
         if (wanted.get("type"), wanted.get("model")) != ("gpu", pool.model):
             continue
         nodes = _nodes_of(request)
-        if setting.owns(request) and wanted.get("target_node"):
+        if context.owns(request) and wanted.get("target_node"):
             ours[wanted["target_node"]] = request
-            stock.occupied["", wanted["target_node"]] = wanted["size"]
+            usage.occupied["", wanted["target_node"]] = wanted["size"]
             if not is_terminating(request):
-                stock.note_grants(request, wanted["size"])
+                usage.note_grants(request, wanted["size"])
                 continue
         else:
-            strangers.add(request["metadata"]["name"])
-            of_another_pool = setting.pool_of(request) not in (None, pool_label(setting.pool))
+            foreign.add(request["metadata"]["name"])
+            of_another_pool = context.pool_of(request) not in (None, pool_label(context.pool))
             if not of_another_pool and (not nodes or nodes & names):
                 held_by_others += wanted["size"]
         # Upstream's webhook refuses a second request for a node and model, even beside a terminating one.
-        (stock.closing if is_terminating(request) else stock.barred).update(nodes)
+        (usage.closing if is_terminating(request) else usage.barred).update(nodes)
     devices = [
         device
         for device in facts[RESOURCES]
         if ((node := dig(device, "spec", "target_node")) in names or node in ours)
-        and (owner := labels_of(device).get(_REQUEST_OF)) not in strangers
+        and (owner := labels_of(device).get(_REQUEST_OF)) not in foreign
         and owner == request_name(pool, node)
     ]
-    stock.occupied |= Counter(("", device["spec"]["target_node"]) for device in devices)
+    usage.occupied |= Counter(("", device["spec"]["target_node"]) for device in devices)
     attached_at = []
-    # A request stays Running when a device breaks or goes, so the devices speak for themselves.
+    # A request stays Running when a device breaks or goes, so read each device's own status.
     for device in devices:
         node, status = device["spec"]["target_node"], dig(device, "status", default={})
         online = status.get("state") == "Online" and not is_terminating(device)
-        stock.working["", node] += online and not status.get("error")
-        stock.faults |= {node: status["error"]} if status.get("error") else {}
+        usage.working["", node] += online and not status.get("error")
+        usage.faults |= {node: status["error"]} if status.get("error") else {}
         if status.get("state") in ("Online", "Detaching") or status.get("device_id"):
             attached_at.append(last_write(device))
-    stock.faults |= {
+    usage.faults |= {
         node: error for node, request in ours.items() if (error := dig(request, "status", "error"))
     }
     if pool.capacity is not None:
-        stock.capacity = max(0, pool.capacity - held_by_others)
-        return stock
-    listing = list_devices(facts[SLICES], pool.product_name, setting.nodes)
+        usage.capacity = max(0, pool.capacity - held_by_others)
+        return usage
+    listing = list_devices(facts[SLICES], pool.product_name, context.nodes)
     if listing.incomplete:
         return incomplete(listing)
     claimed = {device for claim in facts[CLAIMS] for device in allocated(claim)}
     # An attached device is listed again, by its node's own driver.
     free = [device for name, device in listing.devices.items() if not device.node and name not in claimed]
-    stock.ledger = _ledger(free, attached_at, setting)
-    stock.capacity = stock.ledger["capacity"]
-    fuller, stock.returning_until = stock.ledger.get("fuller", (stock.capacity, 0.0))
-    stock.returning = fuller - stock.capacity
-    stock.in_transit = max(0, stock.occupied.total() - len(attached_at))
-    return stock
+    usage.ledger = _ledger(free, attached_at, context)
+    usage.capacity = usage.ledger["capacity"]
+    fuller, usage.returning_until = usage.ledger.get("fuller", (usage.capacity, 0.0))
+    usage.returning = fuller - usage.capacity
+    usage.in_transit = max(0, usage.occupied.total() - len(attached_at))
+    return usage
 
 
 def _nodes_of(request: Manifest) -> set[str]:
@@ -104,19 +104,20 @@ def _nodes_of(request: Manifest) -> set[str]:
     return set(filter(None, (dig(request, "spec", "resource", "target_node"), *placed)))
 
 
-def _ledger(free: list[Device], attached_at: list[float], setting: Setting) -> dict[str, Any]:
-    """The slices list free devices only, and late. One that we attached counts once they have dropped it."""
-    before = setting.ledger
+def _ledger(free: list[Device], attached_at: list[float], context: PoolContext) -> dict[str, Any]:
+    """Capacity is free plus attached devices. The slices lag, so an attached device is added only once
+    they no longer list it as free."""
+    before = context.ledger
     listed_at = min((device.listed_at for device in free), default=float("inf"))
     dropped = sum(
-        at <= listed_at or (not before and at < setting.now - _SURELY_SCANNED) for at in attached_at
+        at <= listed_at or (not before and at < context.now - _SURELY_SCANNED) for at in attached_at
     )
     generations = sorted({device.generation for device in free})
     if generations and generations == before.get("generations"):
         dropped = min(dropped, before["dropped"])
     capacity = min(len(free) + len(attached_at), max(len(free) + dropped, before.get("capacity", 0)))
     ledger = {"generations": generations, "dropped": dropped, "capacity": capacity}
-    return ledger | _fuller(capacity, before, setting.now)
+    return ledger | _fuller(capacity, before, context.now)
 
 
 def _fuller(capacity: int, before: Mapping[str, Any], now: float) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from reconciler.core.text import some
 from reconciler.kinds.base import Spec
 from reconciler.kinds.gpu.model import GPUComposition, GPUPool
 from reconciler.kinds.gpu.slices import Listing, allocated, list_devices
-from reconciler.kinds.gpu.stock import COMPOSITION, POOL, Setting, Stock, pool_label
+from reconciler.kinds.gpu.usage import COMPOSITION, POOL, PoolContext, Usage, pool_label
 
 SLICES = Query("resource.k8s.io/v1", "ResourceSlice")
 CLAIMS = Query("resource.k8s.io/v1", "ResourceClaim")
@@ -44,29 +44,29 @@ def labelled(claim: Manifest) -> tuple[str, str]:
     return labels_of(claim).get(POOL, ""), dig(claim, "metadata", "annotations", COMPOSITION, default="")
 
 
-def take_stock(setting: Setting, facts: Mapping[Query, list[Manifest]]) -> Stock | Unknown:
-    pool, label = setting.pool.body, pool_label(setting.pool)
-    listing = list_devices(facts[SLICES], pool.product_name, setting.nodes)
+def read_usage(context: PoolContext, facts: Mapping[Query, list[Manifest]]) -> Usage | Unknown:
+    pool, label = context.pool.body, pool_label(context.pool)
+    listing = list_devices(facts[SLICES], pool.product_name, context.nodes)
     if listing.incomplete and pool.capacity is None:
         return incomplete(listing)
-    stock, available = Stock(0), dict(listing.devices)
+    usage, available = Usage(0), dict(listing.devices)
     for workload in facts[WORKLOADS]:
-        if setting.owns(workload) and not is_terminating(workload):
-            stock.note_grants(workload)
+        if context.owns(workload) and not is_terminating(workload):
+            usage.note_grants(workload)
     for claim in facts[CLAIMS]:
         for name in allocated(claim):
-            if setting.pool_of(claim) == label:
+            if context.pool_of(claim) == label:
                 key = labelled(claim)[1]
-                stock.occupied[key, listing.devices[name].node if name in listing.devices else ""] += 1
+                usage.occupied[key, listing.devices[name].node if name in listing.devices else ""] += 1
             else:
                 available.pop(name, None)
-    stock.working = stock.occupied.copy()
+    usage.working = usage.occupied.copy()
     # A workload that has not shrunk yet may still start a pod.
-    on_fabric = {key for key, node in stock.occupied if not node}
-    stock.occupied |= Counter(
-        {at: each.devices for at, each in stock.carriers.items() if at[0] not in on_fabric}
+    on_fabric = {key for key, node in usage.occupied if not node}
+    usage.occupied |= Counter(
+        {at: each.devices for at, each in usage.carriers.items() if at[0] not in on_fabric}
     )
-    stock.capacity = len(available) if pool.capacity is None else pool.capacity
+    usage.capacity = len(available) if pool.capacity is None else pool.capacity
     if all(device.node for device in listing.devices.values()):
-        stock.present = Counter(device.node for device in available.values())
-    return stock
+        usage.present = Counter(device.node for device in available.values())
+    return usage

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
 from reconciler.core import wellknown
+from reconciler.core.objects import is_marked
 from reconciler.kinds.base import Spec
 from reconciler.kinds.gpu.model import GPUComposition
-from reconciler.kinds.gpu.placement import Ask, Grant, conformed, less, total
-from reconciler.kinds.gpu.stock import Stock
+from reconciler.kinds.gpu.placement import Demand, Grant, conformed, less, total
+from reconciler.kinds.gpu.usage import Usage
 
 
 class Record(TypedDict):
@@ -24,7 +25,7 @@ class Record(TypedDict):
 
 @dataclass
 class Holdings:
-    asks: dict[str, Ask] = field(default_factory=dict)
+    demands: dict[str, Demand] = field(default_factory=dict)
     """Also of compositions that git has dropped, for as long as they hold anything."""
     before: dict[str, Grant] = field(default_factory=dict)
     given_up: dict[str, Grant] = field(default_factory=dict)
@@ -33,18 +34,14 @@ class Holdings:
     kept: set[str] = field(default_factory=set)
 
 
-Objection = Callable[[str, str], str]
+ReleaseBlocker = Callable[[str, str], str]
 """Why a composition may not give up its devices on a node; empty if it may."""
 
 
-def is_kept(spec: Spec[GPUComposition]) -> bool:
-    return bool(spec.metadata["annotations"].get(wellknown.PRUNE, "").casefold() == "false")
-
-
-def recall(records: Mapping[str, Record], stock: Stock, now: float) -> dict[str, Record]:
+def recall(records: Mapping[str, Record], usage: Usage, now: float) -> dict[str, Record]:
     """The state's records, and the grants on live objects that the state has lost or not caught up with."""
     merged = {key: record | {"grant": dict(record["grant"])} for key, record in records.items()}
-    for (key, node), carrier in sorted(stock.carriers.items()):
+    for (key, node), carrier in sorted(usage.carriers.items()):
         record = merged.setdefault(key, Record(since=now, size=0, grant={}, started=True, keep=carrier.kept))
         record["grant"][node] = max(record["grant"].get(node, 0), carrier.devices)
     return merged
@@ -54,7 +51,7 @@ def take_over(
     members: Mapping[str, Spec[GPUComposition]],
     records: Mapping[str, Record],
     nodes: Collection[str],
-    objection: Objection,
+    release_blocker: ReleaseBlocker,
     now: float,
 ) -> Holdings:
     """A grant on a node that is not among `nodes` is void."""
@@ -62,32 +59,33 @@ def take_over(
     for key in sorted(members.keys() | records.keys()):
         record = records.get(key) or Record(since=now, size=0, grant={}, started=False, keep=False)
         holdings.before[key] = record["grant"]
-        ask = _ask(key, members.get(key), record, nodes, now)
-        unwanted = less(ask.held, conformed(ask))
-        if whys := list(filter(None, (objection(key, node) for node in unwanted))):
+        spec = members.get(key)
+        demand = _demand(key, spec, record, nodes, now)
+        unwanted = less(demand.held, conformed(demand))
+        if whys := list(filter(None, (release_blocker(key, node) for node in unwanted))):
             holdings.withheld[key] = whys[0]
         elif unwanted:
             holdings.given_up[key] = unwanted
-            # It moves by its own wish, so it queues again for the rest.
-            ask = replace(ask, held=conformed(ask), since=now, started=False)
-        if key in members or ask.held:
-            holdings.asks[key] = ask
-            if is_kept(members[key]) if key in members else record["keep"]:
+            # Its own edit gave these up, so it goes to the back of the queue for the rest.
+            demand = replace(demand, held=conformed(demand), since=now, started=False)
+        if spec or demand.held:
+            holdings.demands[key] = demand
+            if is_marked(spec.document.body, wellknown.PRUNE, "false") if spec else record["keep"]:
                 holdings.kept.add(key)
     return holdings
 
 
-def _ask(
+def _demand(
     key: str, spec: Spec[GPUComposition] | None, record: Record, nodes: Collection[str], now: float
-) -> Ask:
+) -> Demand:
     held = {node: number for node, number in sorted(record["grant"].items()) if node in nodes}
     if spec is None:
-        return Ask(key, 0, 0, since=record["since"], held=held)
+        return Demand(key, 0, 0, since=record["since"], held=held)
     body = spec.body
     grows = 0 < record["size"] <= total(record["grant"]) < body.size
     started = record["started"] and 0 < total(held) < body.size and body.policy == "Incremental"
     since = now if grows or not (record["size"] or held) else record["since"]
-    return Ask(
+    return Demand(
         key,
         body.size,
         body.minimum,
@@ -101,14 +99,14 @@ def _ask(
     )
 
 
-def lingering(holdings: Holdings, stock: Stock) -> Grant:
+def lingering(holdings: Holdings, usage: Usage) -> Grant:
     """Devices that nobody is granted and that are not free yet. The node is "" where it is not known."""
     occupied: dict[str, Counter[str]] = defaultdict(Counter)
     granted: dict[str, Counter[str]] = defaultdict(Counter)
-    for (key, node), number in stock.occupied.items():
+    for (key, node), number in usage.occupied.items():
         occupied[key][node] = number
-    for key, ask in holdings.asks.items():
-        granted["" if stock.pooled else key].update(ask.held)
+    for key, demand in holdings.demands.items():
+        granted["" if usage.pooled else key].update(demand.held)
     left: Counter[str] = Counter()
     for key, nodes in occupied.items():
         unplaced = nodes.pop("", 0)

@@ -10,10 +10,10 @@ from reconciler.core.selectors import Selector
 from reconciler.core.text import some
 from reconciler.kinds.base import Context, Rendering, Spec
 from reconciler.kinds.gpu.model import GPUComposition, GPUPool
-from reconciler.kinds.gpu.stock import pool_label
+from reconciler.kinds.gpu.usage import pool_label
 
 _OWNS = "gpu.reconciler.dev/owns"
-DEEDS = Query("v1", "ConfigMap", selector=Selector.parse(_OWNS))
+OWNER_RECORDS = Query("v1", "ConfigMap", selector=Selector.parse(_OWNS))
 
 
 def pools_for(composition: Spec[GPUComposition], pools: Iterable[Spec[GPUPool]]) -> list[Spec[GPUPool]]:
@@ -53,7 +53,7 @@ def mistakes(
             yield each.problem(("workload",), "is required on a dra pool, where only pods hold devices")
 
 
-def deed(pool: Spec[GPUPool], context: Context) -> Rendering:
+def owner_record(pool: Spec[GPUPool], context: Context) -> Rendering:
     """Tells other projects that the pool is taken."""
     inputs = {
         "name": f"reconciler-gpupool.{pool_label(pool)}",
@@ -64,15 +64,15 @@ def deed(pool: Spec[GPUPool], context: Context) -> Rendering:
     return Rendering(pool, inputs)
 
 
-def rival(pool: Spec[GPUPool], deeds: Iterable[Manifest], context: Context) -> str | None:
-    """The other project whose deed is the oldest."""
-    claims = [each for each in deeds if labels_of(each)[_OWNS] == pool_label(pool)]
+def other_owner(pool: Spec[GPUPool], owner_records: Iterable[Manifest], context: Context) -> str | None:
+    """The other project whose owner record is the oldest, if that is not ours."""
+    claims = [each for each in owner_records if labels_of(each)[_OWNS] == pool_label(pool)]
     first = min(
         claims,
         key=lambda each: (each["metadata"]["creationTimestamp"], version_number(each)),
         default=None,
     )
-    # A deed without the label was released, and is anyone's to adopt.
+    # A record without the label was released, and is anyone's to adopt.
     if first is None or labels_of(first).get(wellknown.PART_OF) in (None, *context.applysets):
         return None
     return f"{dig(first, 'data', 'project')} (state in {first['metadata']['namespace']})"

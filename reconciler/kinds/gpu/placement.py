@@ -23,7 +23,7 @@ def less(first: Grant, second: Grant) -> dict[str, int]:
 
 
 @dataclass(frozen=True)
-class Ask:
+class Demand:
     key: str
     size: int
     minimum: int
@@ -36,73 +36,75 @@ class Ask:
     """Devices that are only of use together on one node."""
     held: Grant = field(default_factory=dict)
     started: bool = False
-    """It has been given a part of what it waits for."""
+    """It is incremental and partly granted, which keeps it first in the queue."""
 
 
 @dataclass(frozen=True)
-class Room:
+class Available:
     budget: int
     """In the whole pool."""
     nodes: Grant
 
-    def less(self, grant: Grant, budget: int | None = None) -> "Room":
-        return Room(self.budget - (total(grant) if budget is None else budget), less(self.nodes, grant))
+    def less(self, grant: Grant, budget: int | None = None) -> "Available":
+        return Available(self.budget - (total(grant) if budget is None else budget), less(self.nodes, grant))
 
-    def within(self, nodes: Grant) -> "Room":
-        return Room(
-            self.budget, {node: min(room, nodes[node]) for node, room in self.nodes.items() if node in nodes}
+    def within(self, nodes: Grant) -> "Available":
+        return Available(
+            self.budget, {node: min(free, nodes[node]) for node, free in self.nodes.items() if node in nodes}
         )
 
 
-def place(ask: Ask, need: int, room: Room) -> Grant:
-    """As much of `need` as fits beside what the ask holds."""
-    budget = min(need, room.budget)
+def place(demand: Demand, need: int, available: Available) -> Grant:
+    """As much of `need` as fits beside what the demand holds."""
+    budget = min(need, available.budget)
     if budget <= 0:
         return {}
-    spaces = _spaces(ask, room.nodes)
+    spaces = _spaces(demand, available.nodes)
 
     def preference(node: str) -> tuple[bool, bool, int, str]:
         # The tightest node that takes it all leaves the large gaps to large requests.
         fits = spaces[node] >= need
-        return node not in ask.held, not fits, spaces[node] if fits else -spaces[node], node
+        return node not in demand.held, not fits, spaces[node] if fits else -spaces[node], node
 
-    if ask.placement == "SameNode":
+    if demand.placement == "SameNode":
         node = min(spaces, key=preference, default=None)
         return {node: min(spaces[node], budget)} if node else {}
     extra = {}
     for node in sorted(spaces, key=preference):
         number = min(spaces[node], budget)
         if number < need:
-            number -= (ask.held.get(node, 0) + number) % ask.unit
+            number -= (demand.held.get(node, 0) + number) % demand.unit
         if number > 0:
             extra[node] = number
             need, budget = need - number, budget - number
     return extra
 
 
-def reservation(ask: Ask, need: int, nodes: Grant) -> Grant:
-    """The free space that a waiting ask keeps from later ones."""
-    layout = place(ask, need, Room(need, nodes))
+def reservation(demand: Demand, need: int, nodes: Grant) -> Grant:
+    """The free space that a waiting demand keeps from later ones."""
+    layout = place(demand, need, Available(need, nodes))
     # Any gap that is too small for a pod may be the one that grows into the missing place.
-    return layout if total(layout) == need or ask.placement == "SameNode" else _spaces(ask, nodes)
+    return layout if total(layout) == need or demand.placement == "SameNode" else _spaces(demand, nodes)
 
 
-def _spaces(ask: Ask, nodes: Grant) -> Grant:
-    return {node: space for node, free in nodes.items() if (space := _space(ask, node, free)) > 0}
+def _spaces(demand: Demand, nodes: Grant) -> Grant:
+    return {node: space for node, free in nodes.items() if (space := _space(demand, node, free)) > 0}
 
 
-def _space(ask: Ask, node: str, free: int) -> int:
-    if ask.target not in (None, node) or (ask.placement == "SameNode" and ask.held and node not in ask.held):
+def _space(demand: Demand, node: str, free: int) -> int:
+    if demand.target not in (None, node) or (
+        demand.placement == "SameNode" and demand.held and node not in demand.held
+    ):
         return 0
-    return min(free, ask.unit - ask.held.get(node, 0)) if ask.placement == "DifferentNodes" else free
+    return min(free, demand.unit - demand.held.get(node, 0)) if demand.placement == "DifferentNodes" else free
 
 
-def conformed(ask: Ask) -> Grant:
-    """What the ask still wants of what it holds, after an edit to its size or placement."""
+def conformed(demand: Demand) -> Grant:
+    """What the demand still wants of what it holds, after an edit to its size or placement."""
     kept: dict[str, int] = {}
-    left = ask.size
-    for node in sorted(ask.held, key=lambda node: (-ask.held[node], node)):
-        number = min(ask.held[node], left, ask.unit if ask.placement == "DifferentNodes" else left)
-        if number and ask.target in (None, node) and not (kept and ask.placement == "SameNode"):
+    left = demand.size
+    for node in sorted(demand.held, key=lambda node: (-demand.held[node], node)):
+        number = min(demand.held[node], left, demand.unit if demand.placement == "DifferentNodes" else left)
+        if number and demand.target in (None, node) and not (kept and demand.placement == "SameNode"):
             kept[node], left = number, left - number
     return dict(sorted(kept.items()))

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from reconciler.core.text import count, format_duration
-from reconciler.kinds.gpu.placement import Ask, Grant, Room, added, less, place, reservation, total
+from reconciler.kinds.gpu.placement import Available, Demand, Grant, added, less, place, reservation, total
 
 
 @dataclass(frozen=True)
 class Supply:
     capacity: int
-    """With none of our grants."""
+    """All devices of the pool, granted or not."""
     limits: Grant
     """The nodes that can take more, and the most that each can hold."""
     lingering: Grant = field(default_factory=dict)
@@ -26,7 +26,7 @@ class Supply:
     closing: frozenset[str] = frozenset()
     """Nodes among `limits` that can take nothing until a detachment has ended."""
     returning: int = 0
-    """Devices that `capacity` has just lost, and that are worth waiting for."""
+    """Devices that have just dropped out of `capacity`, and are expected back."""
 
 
 class Rules(NamedTuple):
@@ -42,105 +42,115 @@ class Verdict(NamedTuple):
     waits_for: str = ""
 
 
-def decide(asks: Iterable[Ask], supply: Supply, rules: Rules, now: float) -> dict[str, Verdict]:
-    line = sorted(asks, key=lambda ask: (not ask.started, -ask.priority, ask.since, ask.key))
+def decide(demands: Iterable[Demand], supply: Supply, rules: Rules, now: float) -> dict[str, Verdict]:
+    line = sorted(
+        demands, key=lambda demand: (not demand.started, -demand.priority, demand.since, demand.key)
+    )
     queue = _Queue(line, supply, rules, now)
-    return {ask.key: queue.serve(ask) for ask in line}
+    return {demand.key: queue.serve(demand) for demand in line}
 
 
 class _Queue:
-    def __init__(self, line: Sequence[Ask], supply: Supply, rules: Rules, now: float) -> None:
+    def __init__(self, line: Sequence[Demand], supply: Supply, rules: Rules, now: float) -> None:
         self._supply, self._rules, self._now = supply, rules, now
-        self._whole = Room(supply.capacity + supply.returning, supply.limits)
+        self._whole = Available(supply.capacity + supply.returning, supply.limits)
         taken = dict(supply.lingering)
-        for ask in line:
-            for node, number in ask.held.items():
+        for demand in line:
+            for node, number in demand.held.items():
                 taken[node] = taken.get(node, 0) + number
         usable = {node: most for node, most in supply.limits.items() if node not in supply.closing}
-        self._free = Room(supply.capacity, usable).less(taken)
+        self._free = Available(supply.capacity, usable).less(taken)
         self._seen = less(supply.seen or {}, taken)
-        self._half_met = [ask for ask in line if ask.started and total(ask.held) < self._goal(ask)]
-        self._waiting: list[Ask] = []
+        self._half_met = [
+            demand for demand in line if demand.started and total(demand.held) < self._goal(demand)
+        ]
+        self._waiting: list[Demand] = []
 
-    def serve(self, ask: Ask) -> Verdict:
-        held = total(ask.held)
-        if held >= ask.size:
-            return Verdict(ask.held)
-        goal = self._goal(ask)
-        if goal <= held or goal < ask.minimum:
-            return self._out_of_reach(ask, goal)
+    def serve(self, demand: Demand) -> Verdict:
+        held = total(demand.held)
+        if held >= demand.size:
+            return Verdict(demand.held)
+        goal = self._goal(demand)
+        if goal <= held or goal < demand.minimum:
+            return self._out_of_reach(demand, goal)
         need = goal - held
-        self._half_met = [other for other in self._half_met if other is not ask]
-        extra = self._placed(ask, need, self._free)
+        self._half_met = [other for other in self._half_met if other is not demand]
+        extra = self._placed(demand, need, self._free)
         if total(extra) == need:
             self._take(extra, need)
-            served = replace(ask, held=added(ask.held, extra), started=goal < ask.size)
+            served = replace(demand, held=added(demand.held, extra), started=goal < demand.size)
             return self._out_of_reach(served, goal) if served.started else Verdict(served.held)
-        useful = self._useful_nodes(ask, need)
+        useful = self._useful_nodes(demand, need)
         if not useful:
-            # Only a change of capacity or an edit leaves two half-met. The one that can finish must.
+            # Only a change of capacity or an edit leaves two half-met. The one that can finish goes first.
             others = ", ".join(other.key for other in self._half_met)
-            return self._wait(ask, f"devices that {others} holds while it waits too; shrink one of them")
-        room = self._free.within(useful)
-        extra = self._placed(ask, need, room)
-        if extra and not self._waiting and held + total(extra) >= ask.minimum:
+            return self._wait(demand, f"devices that {others} holds while it waits too; shrink one of them")
+        available = self._free.within(useful)
+        extra = self._placed(demand, need, available)
+        if extra and not self._waiting and held + total(extra) >= demand.minimum:
             self._take(extra, total(extra))
-            ask = replace(ask, held=added(ask.held, extra), started=True)
-            need, room = need - total(extra), self._free.within(useful)
-        return self._reserve(ask, need, room)
+            demand = replace(demand, held=added(demand.held, extra), started=True)
+            need, available = need - total(extra), self._free.within(useful)
+        return self._reserve(demand, need, available)
 
-    def _goal(self, ask: Ask) -> int:
+    def _goal(self, demand: Demand) -> int:
         """The most that it could have with the pool to itself."""
-        held = total(ask.held)
-        return held + total(place(ask, ask.size - held, self._whole.less(ask.held)))
+        held = total(demand.held)
+        return held + total(place(demand, demand.size - held, self._whole.less(demand.held)))
 
-    def _useful_nodes(self, ask: Ask, need: int) -> Grant:
-        """Where it could be completed once all have left who are not waiting half-met themselves."""
-        room = self._whole.less(ask.held)
+    def _useful_nodes(self, demand: Demand, need: int) -> Grant:
+        """The nodes on which it could be completed if only the partly granted requests kept their devices."""
+        available = self._whole.less(demand.held)
         for other in self._half_met:
-            room = room.less(other.held)
-        if total(place(ask, need, room)) < need:
+            available = available.less(other.held)
+        if total(place(demand, need, available)) < need:
             return {}
-        least = need if ask.placement == "SameNode" else min(need, ask.unit)
-        return {node: space for node, space in room.nodes.items() if space >= least or node in ask.held}
+        least = need if demand.placement == "SameNode" else min(need, demand.unit)
+        return {
+            node: space for node, space in available.nodes.items() if space >= least or node in demand.held
+        }
 
-    def _placed(self, ask: Ask, need: int, room: Room) -> Grant:
-        anywhere = place(ask, need, room)
-        where_seen = place(ask, need, room.within(self._seen))
+    def _placed(self, demand: Demand, need: int, available: Available) -> Grant:
+        anywhere = place(demand, need, available)
+        where_seen = place(demand, need, available.within(self._seen))
         return where_seen if total(where_seen) == total(anywhere) else anywhere
 
-    def _out_of_reach(self, ask: Ask, goal: int) -> Verdict:
+    def _out_of_reach(self, demand: Demand, goal: int) -> Verdict:
         nodes = self._supply.limits
-        home = ask.target or (next(iter(ask.held), None) if ask.placement == "SameNode" else None)
+        home = demand.target or (next(iter(demand.held), None) if demand.placement == "SameNode" else None)
         if home and home not in nodes:
             return Verdict(
-                ask.held, ask.started, waits_for=f"node {home}, which is missing, cordoned or not the pool's"
+                demand.held,
+                demand.started,
+                waits_for=f"node {home}, which is missing, cordoned or not the pool's",
             )
         if not nodes:
-            return Verdict(ask.held, ask.started, waits_for="a node; none of the pool's can take devices")
+            return Verdict(
+                demand.held, demand.started, waits_for="a node; none of the pool's can take devices"
+            )
         larger = f"a larger pool; with its placement it can get at most {goal}"
-        if not self._rules.hold_oversized or goal >= ask.minimum:
-            return Verdict(ask.held, ask.started, waits_for=larger)
-        return self._reserve(ask, ask.size - total(ask.held), self._free)._replace(waits_for=larger)
+        if not self._rules.hold_oversized or goal >= demand.minimum:
+            return Verdict(demand.held, demand.started, waits_for=larger)
+        return self._reserve(demand, demand.size - total(demand.held), self._free)._replace(waits_for=larger)
 
-    def _reserve(self, ask: Ask, need: int, room: Room) -> Verdict:
-        short = need - total(place(ask, need, room))
+    def _reserve(self, demand: Demand, need: int, available: Available) -> Verdict:
+        short = need - total(place(demand, need, available))
         why = count(short, "more device")
-        if room.budget >= need and ask.placement == "SameNode":
+        if available.budget >= need and demand.placement == "SameNode":
             why += " on one node"
         if self._waiting:
             why = f"its turn, behind {self._waiting[0].key}"
         elif detaching := total(self._supply.lingering):
             why += f"; {detaching} still detaching"
-        left = ask.since + self._rules.backfill_for - self._now
-        if self._rules.backfill_for and left > 0 and not ask.started:
-            return self._wait(ask, f"{why}; later requests may pass it for {format_duration(left)}")
-        self._take(reservation(ask, need, room.nodes), need)
-        return self._wait(ask, why)
+        left = demand.since + self._rules.backfill_for - self._now
+        if self._rules.backfill_for and left > 0 and not demand.started:
+            return self._wait(demand, f"{why}; later requests may pass it for {format_duration(left)}")
+        self._take(reservation(demand, need, available.nodes), need)
+        return self._wait(demand, why)
 
     def _take(self, nodes: Grant, budget: int) -> None:
         self._free, self._seen = self._free.less(nodes, budget), less(self._seen, nodes)
 
-    def _wait(self, ask: Ask, why: str) -> Verdict:
-        self._waiting.append(ask)
-        return Verdict(ask.held, ask.started, len(self._waiting), why)
+    def _wait(self, demand: Demand, why: str) -> Verdict:
+        self._waiting.append(demand)
+        return Verdict(demand.held, demand.started, len(self._waiting), why)

@@ -14,14 +14,14 @@ from reconciler.core.objects import Manifest, dig, labels_of
 from reconciler.kinds.base import Spec
 from reconciler.kinds.gpu.model import GPUComposition, GPUPool
 from reconciler.kinds.gpu.placement import total
-from reconciler.kinds.gpu.stock import POOL, grants_on, pool_label
+from reconciler.kinds.gpu.usage import POOL, grants_on, pool_label
 
 
 @dataclass
 class _Former:
     backend: str
     model: str | None
-    """A Deployment does not tell it."""
+    """None if known only from a Deployment, which names no model."""
     memory: Mapping[str, Any] = field(default_factory=dict)
     grants: dict[str, dict[str, int]] = field(default_factory=dict)
     """By composition; empty for one that waits."""
@@ -52,19 +52,21 @@ class Renames:
         self._nodes = None if nodes is None else {each["metadata"]["name"]: labels_of(each) for each in nodes}
         self._applysets = applysets
         self._former = self._recall(memory, carriers)
-        self.successors = {label: heir for label in self._former if (heir := self._successor(label))}
+        self.successors = {
+            label: successor for label in self._former if (successor := self._successor(label))
+        }
         """By the label that a pool had, the one that it has."""
         self._holders: dict[tuple[str, str], list[str]] = defaultdict(list)
         self.claims: dict[tuple[str, str], str] = {}
         """By the label and the composition that a ResourceClaim carries, the pool that it draws on."""
         for label, former in self._former.items():
             for key, grant in former.grants.items():
-                if heir := self._heir(label, key):
+                if successor := self._inheriting_pool(label, key):
                     for node in grant:
-                        self._holders[key, node].append(heir)
+                        self._holders[key, node].append(successor)
             for old, key in former.memory.get("claims", ()):
-                if heir := self._heir(label, key):
-                    self.claims[old, key] = heir
+                if successor := self._inheriting_pool(label, key):
+                    self.claims[old, key] = successor
 
     def memory_of(self, pool: Spec[GPUPool]) -> dict[str, Any]:
         """What the pool remembers under all its former names; empty if it is new."""
@@ -74,7 +76,7 @@ class Renames:
             key: record
             for label in labels
             for key, record in self._former[label].memory.get("requests", {}).items()
-            if self._heir(label, key) == own
+            if self._inheriting_pool(label, key) == own
         }
         before = [self._former[label] for label in labels if self.successors.get(label) == own]
         if not requests and not any(each.memory for each in before):
@@ -85,7 +87,7 @@ class Renames:
         return {"nature": [pool.body.backend, pool.body.model], "requests": requests, "ledger": ledger}
 
     def pool_of_claim(self, label: str, key: str) -> str:
-        return self.claims.get((label, key)) or self._heir(label, key) or label
+        return self.claims.get((label, key)) or self._inheriting_pool(label, key) or label
 
     def pool_of(self, carrier: Manifest) -> str | None:
         """The pool whose grants a request or a Deployment carries. None if it has no pool's label."""
@@ -128,33 +130,37 @@ class Renames:
                         pool.grants.setdefault(key, {})[node] = number
         return former
 
-    def _is_heir(self, label: str, pool: str | None) -> bool:
+    def _can_inherit(self, label: str, pool: str | None) -> bool:
         return pool in self._pools and self._former[label].is_like(self._pools[pool])
 
-    def _heir(self, label: str, key: str) -> str | None:
-        """Of a pool whose name is gone, each composition takes its own part along."""
+    def _inheriting_pool(self, label: str, key: str) -> str | None:
+        """The pool that inherits a composition's grant. Where the old name is gone, that is its new pool."""
         if label not in self._former:
             return None
-        if not self._is_heir(label, label) and self._is_heir(label, self._home.get(key)):
+        if not self._can_inherit(label, label) and self._can_inherit(label, self._home.get(key)):
             return self._home[key]
         return self.successors.get(label)
 
     def _successor(self, label: str) -> str | None:
-        former, stays = self._former[label], self._is_heir(label, label)
-        went = Counter(self._home[key] for key in former.grants if self._is_heir(label, self._home.get(key)))
+        former, stays = self._former[label], self._can_inherit(label, label)
+        went = Counter(
+            self._home[key] for key in former.grants if self._can_inherit(label, self._home.get(key))
+        )
         if went and not stays:
             return min(went, key=lambda pool: (-went[pool], pool))
         if went:
-            # A name still in use is another pool's only if all have left it for one that has their devices.
+            # The name is still in git. It is a rename only if all compositions moved to one pool that
+            # can hold their grants.
             pool = next(iter(went))
             return pool if len(went) == 1 and pool != label and self._can_take(pool, former) else label
         if stays and (self._nodes is None or self._covers(label, former)):
             return label
-        # No composition shows the way. Quotas share nodes, so there a node does not show it either.
+        # No composition names a successor, so go by the nodes. Existing dra pools may share nodes,
+        # so they are not candidates.
         others = (
             pool
             for pool in sorted(self._pools, key=lambda pool: (pool in self._former, pool))
-            if self._is_heir(label, pool)
+            if self._can_inherit(label, pool)
             and (pool not in self._former or former.backend == "composable")
             and (self._nodes is None or self._covers(pool, former))
         )

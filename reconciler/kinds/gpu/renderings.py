@@ -12,7 +12,7 @@ from reconciler.kinds.gpu import composable, dra
 from reconciler.kinds.gpu.holdings import Holdings
 from reconciler.kinds.gpu.model import GPUComposition, GPUPool, Workload
 from reconciler.kinds.gpu.placement import Grant, less, total
-from reconciler.kinds.gpu.stock import COMPOSITION, POOL, grants_annotation, pool_label
+from reconciler.kinds.gpu.usage import COMPOSITION, POOL, grants_annotation, pool_label
 from reconciler.spec.container import MAIN
 
 

@@ -16,20 +16,20 @@ from reconciler.kinds.gpu import composable, dra, renderings
 from reconciler.kinds.gpu.claim_labels import ClaimLabels
 from reconciler.kinds.gpu.holdings import Holdings, Record, lingering, recall, take_over
 from reconciler.kinds.gpu.model import GPUComposition, GPUPool
-from reconciler.kinds.gpu.ownership import DEEDS, deed, rival
+from reconciler.kinds.gpu.ownership import OWNER_RECORDS, other_owner, owner_record
 from reconciler.kinds.gpu.placement import Grant, total
 from reconciler.kinds.gpu.queue import Rules, Supply, Verdict, decide
 from reconciler.kinds.gpu.renames import Renames
-from reconciler.kinds.gpu.status import Standing, progress
-from reconciler.kinds.gpu.stock import Setting, Stock, pool_label
+from reconciler.kinds.gpu.status import PoolStatus, progress
+from reconciler.kinds.gpu.usage import PoolContext, Usage, pool_label
 
 
 def queries(pool: GPUPool) -> list[Query]:
-    return [NODES, DEEDS, *(dra.QUERIES if pool.backend == "dra" else composable.queries(pool))]
+    return [NODES, OWNER_RECORDS, *(dra.QUERIES if pool.backend == "dra" else composable.queries(pool))]
 
 
 @dataclass
-class Round:
+class SharedState:
     """What the pools of one pass share."""
 
     pools: Sequence[Spec[GPUPool]]
@@ -78,7 +78,9 @@ class Round:
 
 
 class PoolPass:
-    def __init__(self, pool: Spec[GPUPool], members: Sequence[Spec[GPUComposition]], shared: Round) -> None:
+    def __init__(
+        self, pool: Spec[GPUPool], members: Sequence[Spec[GPUComposition]], shared: SharedState
+    ) -> None:
         self._pool, self._shared, self._into = pool, shared, shared.into
         self._members = {member.path: member for member in members}
         self._is_dra = pool.body.backend == "dra"
@@ -91,25 +93,27 @@ class PoolPass:
         pool, shared = self._pool, self._shared
         if self._memory:
             self._into.remember[pool.name] = {**self._memory, **shared.labels.to_remember(pool)}
-        deeds = shared.facts[DEEDS]
-        if not isinstance(deeds, Unknown) and (owner := rival(pool, deeds, shared.context)):
+        owner_records = shared.facts[OWNER_RECORDS]
+        if not isinstance(owner_records, Unknown) and (
+            owner := other_owner(pool, owner_records, shared.context)
+        ):
             hint = "one project owns a pool; commit these compositions there"
             self._into.errors.append(pool.remark(f"belongs to the project {owner}", hint))
             self._hold(Hold("another project owns the pool"))
             return
-        if not isinstance(deeds, Unknown) or deeds.offline:
-            self._into.renderings.append(deed(pool, shared.context))
+        if not isinstance(owner_records, Unknown) or owner_records.offline:
+            self._into.renderings.append(owner_record(pool, shared.context))
         self._retire_former_names()
         self._render_templates()
         facts = {query: shared.facts[query] for query in queries(pool.body)}
         known = {query: fact for query, fact in facts.items() if not isinstance(fact, Unknown)}
         unknown = next((fact for fact in facts.values() if isinstance(fact, Unknown)), None)
-        stock = unknown or self._stock(known)
-        if isinstance(stock, Unknown):
+        usage = unknown or self._usage(known)
+        if isinstance(usage, Unknown):
             self._hold(Hold("the pool's devices could not be read"))
-            self._into.hold_rest(pool, "the pool's devices", stock)
+            self._into.hold_rest(pool, "the pool's devices", usage)
         else:
-            self._grant(stock, known[NODES])
+            self._grant(usage, known[NODES])
 
     def _hold(self, hold: Hold) -> None:
         """Compositions that git has dropped are held too: whether they may let go is unknown."""
@@ -129,8 +133,8 @@ class PoolPass:
     def _retire_former_names(self) -> None:
         pool, shared = self._pool, self._shared
         for owner in shared.pool_keys:
-            heir = shared.renames.successors.get(derived_name(owner.removeprefix("GPUPool/")))
-            if owner != pool.key and heir == pool_label(pool):
+            successor = shared.renames.successors.get(derived_name(owner.removeprefix("GPUPool/")))
+            if owner != pool.key and successor == pool_label(pool):
                 self._into.removals[Part(owner)] = Removal(f"the pool is now {pool.key}", routine=True)
                 self._into.notes.append(Note(pool.key, f"takes over the grants and the queue of {owner}"))
 
@@ -149,38 +153,41 @@ class PoolPass:
     def _own_nodes(self, nodes: list[Manifest]) -> list[Manifest]:
         return [node for node in nodes if self._pool.body.node_selector.matches(labels_of(node))]
 
-    def _stock(self, facts: Mapping[Query, list[Manifest]]) -> Stock | Unknown:
+    def _usage(self, facts: Mapping[Query, list[Manifest]]) -> Usage | Unknown:
         shared = self._shared
         nodes, ledger = self._own_nodes(facts[NODES]), self._memory.get("ledger", {})
-        setting = Setting(
+        context = PoolContext(
             self._pool, nodes, shared.context.applysets, shared.labels.pool_of, ledger, shared.now
         )
-        return (dra.take_stock if self._is_dra else composable.take_stock)(setting, facts)
+        return (dra.read_usage if self._is_dra else composable.read_usage)(context, facts)
 
-    def _grant(self, stock: Stock, nodes: list[Manifest]) -> None:
+    def _grant(self, usage: Usage, nodes: list[Manifest]) -> None:
         pool, now = self._pool, self._shared.now
-        records = recall(self._memory.get("requests", {}), stock, now)
+        records = recall(self._memory.get("requests", {}), usage, now)
         existing = {node["metadata"]["name"] for node in nodes}
         holdings = take_over(
             self._members,
             records,
             existing,
-            lambda key, node: self._objection(key, node, records, stock),
+            lambda key, node: self._release_blocker(key, node, records, usage),
             now,
         )
-        supply = self._supply(stock, holdings, nodes)
+        supply = self._supply(usage, holdings, nodes)
         verdicts = decide(
-            holdings.asks.values(), supply, Rules(pool.body.backfill_for, pool.body.oversized == "Hold"), now
+            holdings.demands.values(),
+            supply,
+            Rules(pool.body.backfill_for, pool.body.oversized == "Hold"),
+            now,
         )
         grants = {key: verdict.grant for key, verdict in verdicts.items()}
         self._serving().update((node, pool.name) for grant in grants.values() for node in grant)
-        self._remember(holdings, verdicts, stock)
-        if stock.returning:
-            self._into.wake_at.append(stock.returning_until)
+        self._remember(holdings, verdicts, usage)
+        if usage.returning:
+            self._into.wake_at.append(usage.returning_until)
         moves = renderings.moves(grants, holdings)
         self._render(grants, holdings, moves)
         self._account_for_releases(grants, holdings, moves, existing)
-        self._tell(Standing(pool.name, supply, holdings, verdicts, stock), records)
+        self._report(PoolStatus(pool.name, supply, holdings, verdicts, usage), records)
 
     def _serving(self) -> dict[str, str]:
         """Declared dra pools are quotas, which may share nodes."""
@@ -191,19 +198,19 @@ class PoolPass:
             else self._shared.serving.setdefault((body.backend, body.model), {})
         )
 
-    def _supply(self, stock: Stock, holdings: Holdings, nodes: list[Manifest]) -> Supply:
+    def _supply(self, usage: Usage, holdings: Holdings, nodes: list[Manifest]) -> Supply:
         body, serving = self._pool.body, self._serving()
-        most = body.max_per_node or max(stock.capacity + stock.returning, 1)
-        counted = stock.present if body.capacity is None else None
+        most = body.max_per_node or max(usage.capacity + usage.returning, 1)
+        counted = usage.present if body.capacity is None else None
         limits = {
             name: min(most, counted.get(name, 0)) if counted else most
             for node in self._own_nodes(nodes)
-            if (name := node["metadata"]["name"]) not in stock.barred
+            if (name := node["metadata"]["name"]) not in usage.barred
             and serving.get(name, self._pool.name) == self._pool.name
             and not (dig(node, "spec", "unschedulable") or is_terminating(node))
         }
-        detaching, closing = lingering(holdings, stock), frozenset(stock.closing)
-        return Supply(stock.capacity, limits, detaching, stock.present, closing, stock.returning)
+        detaching, closing = lingering(holdings, usage), frozenset(usage.closing)
+        return Supply(usage.capacity, limits, detaching, usage.present, closing, usage.returning)
 
     def _part_of(self, key: str, node: str) -> Part:
         """Of the object that carries that grant."""
@@ -217,8 +224,8 @@ class PoolPass:
         owners = [part.owner] if self._is_dra else self._shared.pool_keys
         return [Part(owner, part.name) for owner in owners if part.name in parts.get(owner, ())]
 
-    def _objection(self, key: str, node: str, records: Mapping[str, Record], stock: Stock) -> str:
-        context, carrier = self._shared.context, stock.carriers.get((key, node))
+    def _release_blocker(self, key: str, node: str, records: Mapping[str, Record], usage: Usage) -> str:
+        context, carrier = self._shared.context, usage.carriers.get((key, node))
         kind = "Deployment" if self._is_dra else "ComposabilityRequest"
         if not context.may_release:
             return "nothing is pruned in this sync"
@@ -235,21 +242,21 @@ class PoolPass:
         marked_by_us = any(record["keep"] and node in record["grant"] for record in records.values())
         return f'its {kind} is marked prune: "false"' if carrier.kept and not marked_by_us else ""
 
-    def _remember(self, holdings: Holdings, verdicts: Mapping[str, Verdict], stock: Stock) -> None:
+    def _remember(self, holdings: Holdings, verdicts: Mapping[str, Verdict], usage: Usage) -> None:
         requests = {
             key: Record(
-                since=ask.since,
-                size=ask.size,
+                since=demand.since,
+                size=demand.size,
                 grant=dict(verdicts[key].grant),
                 started=verdicts[key].started,
                 keep=key in holdings.kept,
             )
-            for key, ask in holdings.asks.items()
+            for key, demand in holdings.demands.items()
         }
         self._into.remember[self._pool.name] = {
             "nature": self._nature,
             "requests": requests,
-            "ledger": stock.ledger,
+            "ledger": usage.ledger,
             **self._shared.labels.to_remember(self._pool),
         }
 
@@ -281,15 +288,13 @@ class PoolPass:
                         self._recorded(key, node), Removal(f"{moves[node]} on {node}")
                     )
 
-    def _tell(self, standing: Standing, records: Mapping[str, Record]) -> None:
-        pool, into, holdings = self._pool, self._into, standing.holdings
-        into.findings |= dict.fromkeys(
-            (pool.key, *(member.key for member in self._members.values())), standing
-        )
-        if standing.granted > standing.supply.capacity + standing.stock.in_transit:
-            short = f"has {count(standing.supply.capacity, 'device')} but has granted {standing.granted}"
+    def _report(self, state: PoolStatus, records: Mapping[str, Record]) -> None:
+        pool, into, holdings = self._pool, self._into, state.holdings
+        into.findings |= dict.fromkeys((pool.key, *(member.key for member in self._members.values())), state)
+        if state.granted > state.supply.capacity + state.usage.in_transit:
+            short = f"has {count(state.supply.capacity, 'device')} but has granted {state.granted}"
             into.warnings.append(pool.remark(f"{short}, so it grants no more"))
-        elif not standing.supply.capacity and pool.body.capacity is None and pool.body.product_name:
+        elif not state.supply.capacity and pool.body.capacity is None and pool.body.product_name:
             hint = "compare productName and nodeSelector with `kubectl get resourceslices -o yaml`"
             into.warnings.append(pool.remark(f"finds no free device called {pool.body.product_name}", hint))
         for key, why in holdings.withheld.items():
@@ -301,15 +306,15 @@ class PoolPass:
                         Note(f"GPUComposition/{key}", f"releases {count(total(before), 'GPU')}")
                     )
                 continue
-            verdict, ask = standing.verdicts[key], holdings.asks[key]
-            is_news = verdict.grant != before or ask.size != dig(records, key, "size")
+            verdict, demand = state.verdicts[key], holdings.demands[key]
+            is_news = verdict.grant != before or demand.size != dig(records, key, "size")
             if is_news or verdict.waits_for:
                 is_in_the_way = verdict.place or total(verdict.grant) > total(before)
-                delays = _delays(standing.waiting, verdict.place or 0) if is_in_the_way else ""
+                delays = _delays(state.waiting, verdict.place or 0) if is_in_the_way else ""
                 into.notes.append(
-                    Note(self._members[key].key, progress(ask, verdict, " now" * is_news) + delays)
+                    Note(self._members[key].key, progress(demand, verdict, " now" * is_news) + delays)
                 )
-            if verdict.place and (ends := ask.since + pool.body.backfill_for) > self._shared.now:
+            if verdict.place and (ends := demand.since + pool.body.backfill_for) > self._shared.now:
                 into.wake_at.append(ends)
 
 

@@ -1,7 +1,7 @@
 """Keeps a template's values out of its YAML text.
 
-`{{ value }}` prints a numbered hole. The text is parsed with the holes in it, and each is filled
-afterwards, so no quote, colon or newline in a value is ever read as YAML.
+`{{ value }}` prints a numbered placeholder. The text is parsed with the placeholders in it, and each is
+filled afterwards, so no quote, colon or newline in a value is ever read as YAML.
 """
 
 import json
@@ -15,11 +15,11 @@ from jinja2 import StrictUndefined, Undefined
 
 from reconciler.core import limits
 from reconciler.spec.scalars import as_text
-from reconciler.spec.yaml_reader import HOLE
+from reconciler.spec.yaml_reader import PLACEHOLDER
 
-# Unguessable, so that no value can pose as a hole.
-_START = f"{HOLE}{secrets.randbelow(10**12):012}"
-_HOLES = re.compile(f"{_START}([0-9]+)\ue001")
+# Unguessable, so that no value can pose as a placeholder.
+_START = f"{PLACEHOLDER}{secrets.randbelow(10**12):012}"
+_PLACEHOLDERS = re.compile(f"{_START}([0-9]+)\ue001")
 TOO_MUCH_OUTPUT = f"the output is larger than {limits.TEMPLATE_OUTPUT // limits.MIB} MiB"
 
 
@@ -37,7 +37,7 @@ class Encoded(str):
     data: Any
 
 
-class Holes:
+class Placeholders:
     def __init__(self) -> None:
         self._values: list[Any] = []
         self._size = 0
@@ -53,14 +53,14 @@ class Holes:
         return f"{_START}{len(self._values) - 1}\ue001"
 
     def fill(self, scalar: str, unquoted: bool) -> Any:
-        """A hole that is a whole unquoted scalar keeps its value's type; any other becomes text."""
-        if unquoted and (only := _HOLES.fullmatch(scalar)):
+        """A placeholder that is a whole unquoted scalar keeps its value's type; any other becomes text."""
+        if unquoted and (only := _PLACEHOLDERS.fullmatch(scalar)):
             value = self._values[int(only[1])]
             return self.plain(value.data) if isinstance(value, Encoded) else value
         return self.text(scalar)
 
     def text(self, scalar: str) -> str:
-        return _HOLES.sub(lambda hole: _inline(self._values[int(hole[1])]), scalar)
+        return _PLACEHOLDERS.sub(lambda found: _inline(self._values[int(found[1])]), scalar)
 
     def spend(self, characters: int) -> None:
         self._size += characters
@@ -76,7 +76,7 @@ class Holes:
         self.spend(len(value) + 2 if isinstance(value, str) else 8)
         if isinstance(value, str):
             value.encode()
-            return self.text(value) if HOLE in value else str.__str__(value)
+            return self.text(value) if PLACEHOLDER in value else str.__str__(value)
         if value is None or isinstance(value, int | float):
             if value is not None and not math.isfinite(value):
                 raise Unusable("infinity and NaN cannot be sent to Kubernetes")

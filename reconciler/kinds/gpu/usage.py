@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from reconciler.core import wellknown
 from reconciler.core.names import derived_name
-from reconciler.core.objects import Manifest, annotations_of, labels_of
+from reconciler.core.objects import Manifest, annotations_of, is_marked, labels_of
 from reconciler.kinds.base import Spec
 from reconciler.kinds.gpu.model import GPUPool
 from reconciler.kinds.gpu.placement import Grant
@@ -20,17 +20,17 @@ GRANTS = "gpu.reconciler.dev/grants"
 
 
 class Carrier(NamedTuple):
-    """A live object of ours that carries a grant."""
+    """A live ComposabilityRequest or Deployment of ours whose annotation records a grant."""
 
     devices: int
     kept: bool
 
 
 @dataclass
-class Stock:
+class Usage:
     capacity: int
     pooled: bool = False
-    """A node's devices are attached for all its grants together, so none is a given composition's."""
+    """A node's devices are attached for all its grants together, so they cannot be told apart."""
     present: Grant | None = None
     """Devices by node, where they are bound to nodes."""
     barred: set[str] = field(default_factory=set)
@@ -38,7 +38,7 @@ class Stock:
     closing: set[str] = field(default_factory=set)
     """Nodes whose request is being deleted."""
     carriers: dict[tuple[str, str], Carrier] = field(default_factory=dict)
-    """By composition and node, as are `occupied` and `working`. In those it is "" where `pooled`."""
+    """By composition and node. So are `occupied` and `working`, with "" for the composition if `pooled`."""
     occupied: Counter[tuple[str, str]] = field(default_factory=Counter)
     working: Counter[tuple[str, str]] = field(default_factory=Counter)
     faults: dict[str, str] = field(default_factory=dict)
@@ -49,18 +49,18 @@ class Stock:
     """Devices that the capacity lacks, probably because the slices lag behind."""
     returning_until: float = 0.0
     ledger: dict[str, Any] = field(default_factory=dict)
-    """To remember until the next pass."""
+    """Device counts kept in the state, to even out ResourceSlices that lag."""
 
     def note_grants(self, carrier: Manifest, stated: int | None = None) -> None:
-        """An annotation that does not add up to what the object itself states is not believed."""
+        """Ignores an annotation whose sum differs from `stated`, the size in the object's spec."""
         grants = grants_on(carrier)
         if stated in (None, sum(grants.values())):
-            kept = annotations_of(carrier).get(wellknown.PRUNE, "").casefold() == "false"
+            kept = is_marked(carrier, wellknown.PRUNE, "false")
             self.carriers |= {place: Carrier(number, kept) for place, number in grants.items()}
 
 
 @dataclass(frozen=True)
-class Setting:
+class PoolContext:
     """What a back end knows beside the facts."""
 
     pool: Spec[GPUPool]
@@ -68,12 +68,12 @@ class Setting:
     """Those that match the pool's selector."""
     applysets: Sequence[str]
     pool_of: Callable[[Manifest], str | None]
-    """Today's label of the pool that a carrier or a claim draws on, whichever it is labelled with."""
+    """The current label of the pool that an object uses, even if it still has a former name's label."""
     ledger: Mapping[str, Any]
     now: float
 
     def owns(self, carrier: Manifest) -> bool:
-        # The devices of one that was orphaned are in use all the same.
+        # An orphaned object has no part-of label, but still uses its devices.
         is_ours = labels_of(carrier).get(wellknown.PART_OF) in (None, *self.applysets)
         return is_ours and self.pool_of(carrier) == pool_label(self.pool)
 

@@ -1,4 +1,4 @@
-"""The others in the tour: a person with kubectl, a workflow engine and Agones."""
+"""Simulates the other clients in the demo: a person with kubectl, a workflow engine and Agones."""
 
 import time
 
