@@ -7,7 +7,7 @@ SEED ?= 1
 SYNCS ?= 500
 
 .DEFAULT_GOAL := help
-.PHONY: help setup test chaos demo bench lint generate check-generated
+.PHONY: help setup test test-fast chaos demo bench lint generate check-generated
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' $(MAKEFILE_LIST) | while IFS=: read -r name text; do \
@@ -17,6 +17,9 @@ setup: $(INSTALLED) ## Install into .venv; every target below does so when neede
 
 test: $(INSTALLED) ## Run the tests; DATA=folder adds those on upstream bundles, ARGS go to pytest
 	$(BIN)/pytest -n 2 $(if $(DATA),--data="$(DATA)") $(ARGS)
+
+test-fast: $(INSTALLED) ## Run the quick tests that need no cluster; ARGS go to pytest
+	$(BIN)/pytest -n 2 -m 'not cluster and not slow' $(ARGS)
 
 chaos: $(INSTALLED) ## Check the guarantees under SYNCS faulted syncs drawn from SEED; DATA adds a composable pool
 	$(BIN)/python -m tests.chaos --seed $(SEED) --syncs $(SYNCS) $(if $(DATA),--data="$(DATA)")

@@ -1,5 +1,6 @@
 """Shared fixtures, and the guard that keeps the developer's own cluster and settings out of every test."""
 
+import json
 import os
 import uuid
 from collections.abc import Iterator
@@ -10,22 +11,32 @@ import pytest
 from hypothesis import settings
 from platformdirs import user_cache_path
 
+from reconciler.core import wellknown
 from reconciler.sandbox import Sandbox, binaries
 from tests.support.cluster import Cluster
+from tests.support.pools import Fabric
 from tests.support.proxy import FaultProxy
 from tests.support.repo import Repo
+from tests.support.runner import Origin, Runner
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
 
 _AMBIENT_NAMES = {"CI", "KUBECONFIG", "KUBERC", "FORCE_COLOR", "NO_COLOR"}
 _AMBIENT_PREFIXES = ("KUBERNETES_", "GITHUB_", "GH_", "CI_", "GITLAB_", "GIT_", "XDG_", "RECONCILER_")
+_CLUSTER_FIXTURES = {"sandbox", "own_cluster", "empty_cluster", "world"}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--data", type=Path, metavar="PATH", help="folder of upstream bundles and CRDs; write --data=PATH"
     )
+
+
+def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
+    for item in items:
+        if _CLUSTER_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.cluster)
 
 
 @pytest.fixture(scope="session")
@@ -102,3 +113,77 @@ def repo(tmp_path: Path, sandbox: Sandbox, namespace: str) -> Repo:
 def proxy(sandbox: Sandbox) -> Iterator[FaultProxy]:
     with FaultProxy(sandbox) as started:
         yield started
+
+
+@pytest.fixture
+def live(cluster, namespace):
+    """Fetches an object of the test's namespace."""
+    return lambda kind, name: cluster.get(kind, name, namespace)
+
+
+@pytest.fixture
+def names(cluster, namespace):
+    """The names of the ConfigMaps that some project manages in the test's namespace."""
+    return lambda: {
+        each["metadata"]["name"] for each in cluster.list("ConfigMap", namespace, wellknown.PART_OF)
+    }
+
+
+@pytest.fixture
+def other(tmp_path, repo, namespace):
+    """A second project in the same namespace."""
+    return Repo(tmp_path / "other", "other", repo.kubeconfig, namespace=namespace, stateNamespace=namespace)
+
+
+@pytest.fixture
+def proxied(repo, proxy):
+    repo.kubeconfig = proxy.kubeconfig
+    return repo
+
+
+@pytest.fixture
+def origin(repo):
+    return Origin(repo)
+
+
+@pytest.fixture
+def start(repo, origin):
+    runners = []
+
+    def start(*flags, source=None, **options):
+        runners.append(Runner(repo, source or origin.folder, *flags, **options))
+        return runners[-1]
+
+    yield start
+    for runner in runners:
+        runner.kill()
+        print(runner.log[-6000:])
+    for runner in runners:
+        assert all("exception" not in json.loads(line) for line in runner.log.splitlines())
+
+
+@pytest.fixture
+def value(cluster, namespace):
+    """Of the key `k` in a ConfigMap; None if that is absent."""
+    return lambda name: (cluster.get("ConfigMap", name, namespace) or {}).get("data", {}).get("k")
+
+
+@pytest.fixture(scope="module")
+def agones_crds(cluster, data):
+    cluster.install_crds(data / "crds/agones.yaml")
+
+
+@pytest.fixture(scope="module")
+def argo_crds(cluster, data):
+    cluster.install_crds(data / "crds/argo-workflows.yaml")
+
+
+@pytest.fixture(scope="module")
+def cohdi_crds(cluster, data):
+    cluster.install_crds(data / "crds/composable-resource-operator.yaml")
+
+
+@pytest.fixture
+def fabric(cohdi_crds, repo, cluster):
+    yield Fabric(repo, cluster)
+    cluster.delete("ResourceSlice", repo.name)

@@ -122,6 +122,7 @@ def test_colour_and_progress_appear_only_on_a_terminal(repo):
     assert b"reading the cluster" in shown
 
 
+@pytest.mark.cluster
 def test_the_demo_tours_every_kind_and_can_leave_its_page_running(offline, tmp_path):
     try:
         told = offline.command("demo", "--keep", "--dir", tmp_path / "kept").out

@@ -12,6 +12,7 @@ from reconciler.kinds.claims.resolve import Record
 from reconciler.kinds.gamefleet import ledger
 from tests.support.cluster import eventually
 from tests.support.manifests import config_map, manifest, spec
+from tests.support.pools import worker_pool
 from tests.support.repo import Repo
 from tests.support.runner import Runner
 from tests.support.samples import KEEP, secret
@@ -21,7 +22,7 @@ _WORKLOAD = {"image": "example.invalid/train:1", "gpusPerPod": 2}
 SOURCE_OF_STATE_1 = [
     config_map("settings", annotations=KEEP),
     secret(pw="sample"),
-    spec("WorkerPool", "compute", worker={"image": "example.invalid/{type}:1"}, releaseAfter="1h"),
+    worker_pool("compute", releaseAfter="1h"),
     spec("ClaimSet", "fraud", pool="compute", claims=["ranker"]),
     spec("GPUPool", "sample", model="Sample", backend="dra", capacity=4),
     spec("GPUComposition", "z-first", model="Sample", size=4, workload=_WORKLOAD),

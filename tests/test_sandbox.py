@@ -195,6 +195,7 @@ def test_up_and_down_behind_a_proxy_leave_nothing_but_the_users_files(tmp_path, 
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
+@pytest.mark.cluster
 def test_a_failed_start_says_why_and_cleans_up(tmp_path):
     with pytest.raises(Failure, match=r"kube-apiserver exited: .*no-such-flag"):
         Sandbox.start(tmp_path / "new", apiserver_flags=["--no-such-flag"])

@@ -1,6 +1,8 @@
 import re
 from types import SimpleNamespace
 
+import pytest
+
 from reconciler.cluster.throttle import Throttle
 from reconciler.sandbox import Sandbox
 from tests.support.cluster import Cluster
@@ -9,6 +11,7 @@ from tests.support.manifests import config_map, spec
 from tests.support.repo import Repo
 
 
+@pytest.mark.cluster
 def test_a_sync_and_a_gc_finish_under_real_429s_and_say_so(tmp_path, data):
     flags = [
         "--max-requests-inflight=20",
@@ -34,6 +37,7 @@ def test_a_sync_and_a_gc_finish_under_real_429s_and_say_so(tmp_path, data):
         assert len(notices) < 2 + traffic["throttled"] / 5
 
 
+@pytest.mark.cluster
 def test_a_cap_of_our_own_is_named_as_such(repo):
     repo.put(*(config_map(f"c{number}") for number in range(15)))
     result = repo.run("sync", "--qps", "15")
@@ -41,6 +45,7 @@ def test_a_cap_of_our_own_is_named_as_such(repo):
     assert re.search(r"requests, throttled for [\d.]+s \(0 answered 429\)", result.out)
 
 
+@pytest.mark.cluster
 def test_concurrency_falls_on_429_and_recovers(monkeypatch):
     clock = [0.0]
     monkeypatch.setattr("reconciler.cluster.throttle.time", SimpleNamespace(monotonic=lambda: clock[0]))

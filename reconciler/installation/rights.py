@@ -11,6 +11,7 @@ from reconciler.core.sweep import Sweep
 from reconciler.engine.collecting import sweeps_of
 from reconciler.engine.project import Project
 from reconciler.engine.resolve import queries, resolve_offline
+from reconciler.kinds import PACKAGE_OF, kind_named
 from reconciler.spec.builtin_kinds import IS_NAMESPACED, plural_of
 
 _RBAC = "rbac.authorization.k8s.io"
@@ -71,9 +72,10 @@ def previewer(project: Project, confined: Sequence[str]) -> list[Manifest]:
             spec = each.manifest["spec"]
             plurals[spec["group"], spec["names"]["kind"]] = spec["names"]["plural"]
     del plurals[SECRET]
-    by_group = defaultdict(
-        set, {"agones.dev": {"fleets", "gameservers", "gameserversets"}, "argoproj.io": {"workflows"}}
-    )
+    by_group: dict[str, set[str]] = defaultdict(set)
+    for kind in map(kind_named, PACKAGE_OF):
+        for group, resources in kind.reads.items():
+            by_group[group].update(resources)
     for (group, _), plural in plurals.items():
         by_group[group].add(plural)
     rules = [

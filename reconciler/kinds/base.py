@@ -176,6 +176,8 @@ class Kind(ABC):
     models: ClassVar[Mapping[str, type[Model]]]
     """The model of `spec`, by kind. The kind's template is its name in lower case."""
     cluster_wide: ClassVar[frozenset[str]] = frozenset()
+    reads: ClassVar[Mapping[str, Sequence[str]]] = {}
+    """By API group, an operator's resources that the preview account may read in any project."""
 
     @property
     def memory_key(self) -> str:

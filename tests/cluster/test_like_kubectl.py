@@ -1,6 +1,5 @@
 """A table of kubeconfigs: the audit log shows the same identity for us as for the real kubectl."""
 
-import base64
 import json
 import os
 import subprocess
@@ -17,7 +16,7 @@ from reconciler.sandbox import Sandbox, tool
 from reconciler.sandbox.layout import Layout
 from tests.support.cluster import Cluster
 from tests.support.kubeconfigs import answer, config, plugin, save
-from tests.support.manifests import config_map
+from tests.support.manifests import config_map, encoded
 from tests.support.proxy import Answer, FaultProxy
 from tests.support.repo import Repo
 from tests.support.runner import Runner
@@ -25,10 +24,6 @@ from tests.support.tunnel import Tunnel
 
 MASTERS = "system:masters"
 AS = {"as": "zoë", "as-uid": "7", "as-groups": [MASTERS, "a, b"], "as-user-extra": {"x.io/a%b": ["1", "2"]}}
-
-
-def encoded(text):
-    return base64.b64encode(text.encode()).decode()
 
 
 def issue(subject, extension, issuer=None):

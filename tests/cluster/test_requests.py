@@ -11,6 +11,7 @@ from reconciler.cluster.client import CONFIG_MAPS, Client
 from reconciler.cluster.credentials import Access
 from reconciler.cluster.errors import ApiError, Halted
 from reconciler.core.problems import Failure
+from tests.support.kubeconfigs import config, save
 from tests.support.manifests import config_map
 from tests.support.proxy import Answer, Drop
 
@@ -34,19 +35,8 @@ def first(*answers):
     return lambda request: next(script)
 
 
-def write_kubeconfig(path, server, user):
-    config = {
-        "clusters": [{"name": "c", "cluster": {"server": server}}],
-        "users": [{"name": "u", "user": user}],
-        "contexts": [{"name": "here", "context": {"cluster": "c", "user": "u"}}],
-        "current-context": "here",
-    }
-    path.write_text(json.dumps(config))
-    return path
-
-
 def test_an_unknown_context_is_met_with_the_known_ones(tmp_path):
-    kubeconfig = write_kubeconfig(tmp_path / "config", "http://127.0.0.1:1", {})
+    kubeconfig = save(tmp_path / "config", config({"server": "http://127.0.0.1:1"}, {}))
     with pytest.raises(Failure, match=r"has no context there .*it has here"):
         Client(Access(str(kubeconfig), "there"))
 
@@ -92,7 +82,7 @@ def test_a_request_that_is_never_answered_is_sent_again(client, proxy, pauses, n
 def test_a_rotated_token_file_is_read_again(tmp_path, proxy, namespace):
     token = tmp_path / "token"
     token.write_text("t1\n")
-    kubeconfig = write_kubeconfig(tmp_path / "config", proxy.url, {"tokenFile": str(token)})
+    kubeconfig = save(tmp_path / "config", config({"server": proxy.url}, {"tokenFile": str(token)}))
     proxy.rule = lambda request: None if request.headers["Authorization"] == "Bearer t2" else Answer(401)
     with Client(Access(str(kubeconfig))) as client:
         with pytest.raises(ApiError, match="did not accept the credentials"):
@@ -102,7 +92,7 @@ def test_a_rotated_token_file_is_read_again(tmp_path, proxy, namespace):
 
 
 def test_a_targets_context_is_used_unless_the_flag_names_another(repo, proxy, tmp_path):
-    repo.kubeconfig = write_kubeconfig(tmp_path / "config", proxy.url, {"token": "t"})
+    repo.kubeconfig = save(tmp_path / "config", config({"server": proxy.url}, {"token": "t"}))
     repo.configure(context="elsewhere")
     repo.put(config_map("a"))
     assert "elsewhere" in repo.plan(code=1).err
@@ -127,7 +117,7 @@ def test_a_credential_plugin_is_asked_again_after_a_401(tmp_path, proxy, namespa
 
     issue("t1")
     plugin = {"apiVersion": version, "command": "cat", "args": [str(issued)]}
-    kubeconfig = write_kubeconfig(tmp_path / "config", proxy.url, {"exec": plugin})
+    kubeconfig = save(tmp_path / "config", config({"server": proxy.url}, {"exec": plugin}))
     proxy.rule = lambda request: None if request.headers["Authorization"] == "Bearer t2" else Answer(401)
     with Client(Access(str(kubeconfig))) as client:
         issue("t2")

@@ -8,7 +8,10 @@ import pytest
 from reconciler.core import limits
 from tests.support.manifests import config_map, spec
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory"),
+]
 
 HEAD = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
 BOX = "{apiVersion: reconciler.dev/v1, kind: Box, metadata: {name: '%s'}}\n---\n"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.kinds.test_gamefleet import fleet
 from tests.support.manifests import config_map
+from tests.support.pools import fleet
 from tests.support.proxy import Answer
 
 

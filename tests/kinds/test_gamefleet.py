@@ -2,23 +2,15 @@ import pytest
 
 from reconciler.kinds.gamefleet.scaling import Policy, replicas_for
 from reconciler.sandbox import Sandbox
-from tests.support.manifests import config_map, spec
+from tests.support.manifests import config_map
 from tests.support.operators import game_server
+from tests.support.pools import fleet
 
 AUTOSCALE = {"min": 2, "max": 100, "buffer": 2}
 
 
-def fleet(**fields):
-    return spec("GameFleet", "arena", **{"image": "example.invalid/arena:3", "ports": [7654]} | fields)
-
-
-@pytest.fixture(scope="module")
-def _agones(cluster, data):
-    cluster.install_crds(data / "crds/agones.yaml")
-
-
 def test_a_lead_time_chains_our_webhook_with_a_buffer_and_leaves_replicas_alone(
-    _agones, repo, cluster, namespace
+    agones_crds, repo, cluster, namespace
 ):
     repo.put(fleet(autoscale=AUTOSCALE | {"leadTime": "60s"}, gameServer={"health": {"periodSeconds": 9}}))
     repo.command("sync")
@@ -41,7 +33,7 @@ def test_a_lead_time_chains_our_webhook_with_a_buffer_and_leaves_replicas_alone(
 
 
 @pytest.mark.parametrize("told_by", ["status", "servers"])
-def test_a_fleet_with_players_is_drained_before_it_is_pruned(_agones, repo, cluster, namespace, told_by):
+def test_a_fleet_with_players_is_drained_before_it_is_pruned(agones_crds, repo, cluster, namespace, told_by):
     repo.put(fleet(autoscale=AUTOSCALE), config_map("stays"))
     repo.sync()
     live = cluster.patch(cluster.get("Fleet", "arena", namespace), {"spec": {"replicas": 5}}, "agones")
@@ -64,7 +56,9 @@ def test_a_fleet_with_players_is_drained_before_it_is_pruned(_agones, repo, clus
     assert repo.sync().actions["Fleet/arena"] == "delete"
 
 
-def test_destroy_keeps_its_record_of_a_fleet_that_gains_a_player(_agones, repo, cluster, namespace, proxy):
+def test_destroy_keeps_its_record_of_a_fleet_that_gains_a_player(
+    agones_crds, repo, cluster, namespace, proxy
+):
     repo.put(fleet(replicas=2))
     repo.sync()
 
@@ -79,7 +73,7 @@ def test_destroy_keeps_its_record_of_a_fleet_that_gains_a_player(_agones, repo, 
     assert cluster.get("ConfigMap", f"reconciler.{repo.name}", namespace)
 
 
-def test_a_fleet_that_comes_back_while_draining_gets_its_size_again(_agones, repo, cluster, namespace):
+def test_a_fleet_that_comes_back_while_draining_gets_its_size_again(agones_crds, repo, cluster, namespace):
     repo.put(fleet(replicas=3), config_map("stays"))
     repo.sync()
     game_server(cluster, namespace, "arena", "gs", "Allocated")
@@ -90,6 +84,7 @@ def test_a_fleet_that_comes_back_while_draining_gets_its_size_again(_agones, rep
     assert cluster.get("Fleet", "arena", namespace)["spec"]["replicas"] == 3
 
 
+@pytest.mark.cluster
 def test_missing_crds_name_what_to_install(offline, tmp_path):
     offline.put(fleet(autoscale=AUTOSCALE))
     with Sandbox.start(tmp_path / "bare", 0, controllers=False) as sandbox:

@@ -30,11 +30,6 @@ def cluster(sandbox):
     return Cluster(sandbox)
 
 
-@pytest.fixture(scope="module")
-def _argo(cluster, data):
-    cluster.install_crds(data / "crds/argo-workflows.yaml")
-
-
 @pytest.fixture(autouse=True)
 def _small_pages(monkeypatch):
     monkeypatch.setattr(sweeper, "_PAGE_SIZE", 10)
@@ -239,7 +234,7 @@ def test_a_namespace_that_any_project_uses_is_never_collected(yard, repo, cluste
         ("OnWorkflowDeletion", {"gone", "reborn"}),
     ],
 )
-def test_workflow_strategies(_argo, yard, cluster, strategy, cleared):
+def test_workflow_strategies(argo_crds, yard, cluster, strategy, cleared):
     phases = {"good": "Succeeded", "bad": "Failed", "live": "Running", "gone": "Running", "reborn": "Running"}
     for name, phase in phases.items():
         yard.flow(name, phase, "Succeeded", "Succeeded")
@@ -255,13 +250,13 @@ def test_workflow_strategies(_argo, yard, cluster, strategy, cleared):
     assert yard.left("Workflow") == ["bad", "good", "live", "reborn"]
 
 
-def test_failed_pods_of_a_workflow_that_exists_go_alone(_argo, yard):
+def test_failed_pods_of_a_workflow_that_exists_go_alone(argo_crds, yard):
     yard.flow("w", "Failed", "Succeeded", "Succeeded", "Failed", "Failed", "Running")
     yard.gc(strategy="OnWorkflowCompletion")
     assert (yard.left(), yard.deletes()) == (["w-04"], (1, 2))
 
 
-def test_many_workflows_are_not_listed_again_for_every_page(_argo, yard, monkeypatch):
+def test_many_workflows_are_not_listed_again_for_every_page(argo_crds, yard, monkeypatch):
     monkeypatch.setattr(sweeper, "_LISTED_PER_GET", 2)
     for number in range(15):
         yard.flow(f"w{number:02}", "Succeeded", "Succeeded", "Succeeded")
@@ -269,7 +264,7 @@ def test_many_workflows_are_not_listed_again_for_every_page(_argo, yard, monkeyp
     assert sum("/workflows?" in request.path for request in yard.proxy.seen) == 2
 
 
-def test_a_retried_workflow_keeps_its_later_pages(_argo, yard, cluster):
+def test_a_retried_workflow_keeps_its_later_pages(argo_crds, yard, cluster):
     workflow = yard.flow("w", "Failed", *["Succeeded"] * 25)
 
     def retry(request):
@@ -281,21 +276,21 @@ def test_a_retried_workflow_keeps_its_later_pages(_argo, yard, cluster):
     assert len(yard.left()) == 15
 
 
-def test_a_workflow_that_cannot_be_read_is_not_gone(_argo, yard):
+def test_a_workflow_that_cannot_be_read_is_not_gone(argo_crds, yard):
     yard.flow("w", "Succeeded", "Succeeded")
     yard.proxy.rule = lambda request: Answer(403, body="no") if "/workflows" in request.path else None
     yard.gc(strategy="OnWorkflowDeletion", code=1)
     assert yard.left() == ["w-00"]
 
 
-def test_a_running_workflows_pod_goes_only_once_argo_has_marked_it(_argo, yard, cluster):
+def test_a_running_workflows_pod_goes_only_once_argo_has_marked_it(argo_crds, yard, cluster):
     yard.flow("w", "Running", "Succeeded", "Succeeded")
     cluster.patch(cluster.get("Pod", "w-00", yard.namespace), {"metadata": {"labels": {RECORDED: "true"}}})
     yard.gc()
     assert yard.left() == ["w-01"]
 
 
-def test_workflows_themselves_can_be_collected(_argo, yard):
+def test_workflows_themselves_can_be_collected(argo_crds, yard):
     for name, phase in (("a", "Succeeded"), ("b", "Error"), ("c", "Running")):
         yard.flow(name, phase)
     yard.gc(target={"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "matchAll": True})

@@ -13,9 +13,7 @@ LABELS = {
 }
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _argo(cluster, data):
-    cluster.install_crds(data / "crds/argo-workflows.yaml")
+pytestmark = pytest.mark.usefixtures("argo_crds")
 
 
 @pytest.mark.parametrize("method", ["auto", "collection", "individual"])

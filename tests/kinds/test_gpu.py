@@ -7,71 +7,13 @@ from reconciler.sandbox import node_manifest
 from reconciler.sandbox.nodes import GPU_PRODUCT
 from tests.support.cluster import eventually
 from tests.support.manifests import config_map, manifest, spec
-from tests.support.operators import COHDI, play_cohdi
+from tests.support.operators import COHDI
+from tests.support.pools import dra_pool
 from tests.support.proxy import Answer
 from tests.support.repo import Repo
 from tests.support.samples import REPLACE, job
 
 WORKLOAD = {"image": "example.invalid/train:1", "gpusPerPod": 2}
-
-
-class Fabric:
-    """A pool and a model named after the test's namespace, so that tests do not meet."""
-
-    def __init__(self, repo, cluster):
-        self.repo, self.cluster, self.model = repo, cluster, repo.name
-        self.pool_fields = {"capacity": 10}
-
-    def pool(self):
-        return spec("GPUPool", self.model, model=self.model, **self.pool_fields)
-
-    def ask(self, name, size, **fields):
-        return spec("GPUComposition", name, model=self.model, size=size, **fields)
-
-    def sync(self, *documents, flags=(), code=0):
-        self.repo.put(self.pool(), *documents)
-        return self.repo.sync(*flags, code=code)
-
-    def settle(self):
-        play_cohdi(self.cluster, self.model)
-
-    def requests(self):
-        return [
-            r
-            for r in self.cluster.list("ComposabilityRequest")
-            if r["spec"]["resource"]["model"] == self.model
-        ]
-
-    def sizes(self):
-        return {r["spec"]["resource"]["target_node"]: r["spec"]["resource"]["size"] for r in self.requests()}
-
-    def grants(self):
-        found = {}
-        for request in self.requests():
-            for key, nodes in json.loads(
-                request["metadata"]["annotations"]["gpu.reconciler.dev/grants"]
-            ).items():
-                found[key.split("/")[1]] = found.get(key.split("/")[1], 0) + sum(nodes.values())
-        return found
-
-    def publish(self, free, generation, slices=1):
-        devices = [
-            {"name": f"d{n}", "attributes": {"productName": {"string": self.model}}} for n in range(free)
-        ]
-        pool = {"name": self.model, "generation": generation, "resourceSliceCount": slices}
-        body = {"driver": "gpu.example.com", "allNodes": True, "pool": pool, "devices": devices}
-        self.cluster.apply(manifest("resource.k8s.io/v1", "ResourceSlice", self.model, spec=body))
-
-
-@pytest.fixture(scope="session")
-def _cohdi(cluster, data):
-    cluster.install_crds(data / "crds/composable-resource-operator.yaml")
-
-
-@pytest.fixture
-def fabric(_cohdi, repo, cluster):
-    yield Fabric(repo, cluster)
-    cluster.delete("ResourceSlice", repo.name)
 
 
 def notes(result):
@@ -279,7 +221,7 @@ def test_a_pool_does_not_take_the_requests_of_its_former_sibling(fabric, repo, e
 
 def test_a_renamed_dra_pool_keeps_its_grants(repo, cluster, namespace):
     def sync(pool, *asks):
-        repo.put(spec("GPUPool", pool, model="A100", backend="dra", capacity=2, productName=namespace), *asks)
+        repo.put(dra_pool(pool, capacity=2, productName=namespace), *asks)
         repo.sync()
 
     holder, urgent = (
@@ -417,5 +359,5 @@ def test_the_real_scheduler_allocates_a_dra_composition_and_a_change_rolls_over(
 )
 def test_mistakes_are_named(offline, fields, message):
     composition = spec("GPUComposition", "a", **{"model": "A100", "size": 2, "workload": WORKLOAD} | fields)
-    offline.put(spec("GPUPool", "p", model="A100", backend="dra", capacity=4), composition)
+    offline.put(dra_pool("p", capacity=4), composition)
     assert message in offline.run("validate", code=1).err

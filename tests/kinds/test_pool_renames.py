@@ -5,6 +5,7 @@ import pytest
 from reconciler.sandbox.nodes import GPU_PRODUCT
 from tests.support.cluster import eventually
 from tests.support.manifests import config_map, spec, uid
+from tests.support.pools import dra_pool
 from tests.support.proxy import Answer
 from tests.support.runner import Origin, Runner
 
@@ -169,10 +170,10 @@ def test_under_run_allocated_claims_count_against_the_renamed_pool(repo, cluster
 
 def test_a_template_has_its_released_name_and_a_preview_of_a_rename_keeps_it(offline):
     ask = spec("GPUComposition", "x", model="A100", size=2, workload=WORKLOAD)
-    offline.put(spec("GPUPool", "a", model="A100", backend="dra", capacity=2), ask)
+    offline.put(dra_pool("a", capacity=2), ask)
     assert "name: x-adb9abff" in offline.run("render").out
     offline.commit()
-    offline.put(spec("GPUPool", "b", model="A100", backend="dra", capacity=2), ask)
+    offline.put(dra_pool("b", capacity=2), ask)
     assert "ResourceClaimTemplate" not in offline.plan("--base", "HEAD").out
 
 

@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from reconciler.report.markdown import markdown
 from reconciler.report.markup import code, fenced, folded, prose
 from tests.support.manifests import config_map, deployment, manifest, spec
+from tests.support.pools import worker_pool
 
 HOSTILE = (
     "```\n~~~\n````\n</details></code> @octocat @acme/admins #12 GH-3 !4 &#64;x <img src=x> <!-- "
@@ -46,7 +47,7 @@ def against_base(repo, *flags, code=0):
 
 
 def test_counts_and_losses_lead_then_meaning_then_folded_diffs(offline):
-    pool = spec("WorkerPool", "compute", worker={"image": "example.invalid/{type}:1", "ports": [80]})
+    pool = worker_pool("compute", ports=[80])
     offline.put(pool, spec("ClaimSet", "a", pool="compute", claims=["ranker", "tokenizer"]), deployment())
     offline.commit()
     offline.put(pool, spec("ClaimSet", "a", pool="compute", claims=["ranker"]), deployment(image="web:2"))

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.kinds.test_gpu import Fabric
 from tests.support.manifests import config_map
+from tests.support.pools import Fabric
 
 
 @pytest.fixture

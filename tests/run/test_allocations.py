@@ -22,9 +22,7 @@ def fleet(name, **autoscale):
     )
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _agones(cluster, data):
-    cluster.install_crds(data / "crds/agones.yaml")
+pytestmark = pytest.mark.usefixtures("agones_crds")
 
 
 class Players:

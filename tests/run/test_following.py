@@ -4,13 +4,9 @@ import time
 
 from reconciler.sandbox import node_manifest
 from tests.support.cluster import eventually
-from tests.support.manifests import config_map, deployment, spec
+from tests.support.manifests import at, config_map, deployment, spec
 
 HANGS = {"sandbox.reconciler.dev/outcome": "hang"}
-
-
-def at(value, name="a"):
-    return config_map(name, data={"k": value})
 
 
 def reasons(cluster, namespace):

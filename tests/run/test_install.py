@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.cluster import eventually
-from tests.support.manifests import config_map, deployment, manifest
+from tests.support.manifests import at, config_map, deployment, manifest
 
 URL = "https://git.example/shop.git"
 IMAGE = ("--image", "example.invalid/reconciler:1")
@@ -65,7 +65,7 @@ def test_the_preview_role_reads_all_but_secrets_and_writes_nothing(install, repo
     repo.sync()
     account = install("--preview")["ServiceAccount"]["metadata"]["name"]
     repo.kubeconfig = cluster.kubeconfig_for(namespace, account)
-    repo.put(config_map("a", data={"k": "new"}), secret)
+    repo.put(at("new"), secret)
     result = repo.plan()
     assert (result.json["level"], result.actions) == (
         "read-only",

@@ -3,7 +3,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.manifests import config_map, deployment, manifest, spec
+from tests.support.manifests import at, config_map, deployment, manifest, spec
+from tests.support.pools import worker_pool
 
 MARKUP = '<img src=x onerror="document.title=1">'
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -35,7 +36,7 @@ def entry(page, key):
 def test_the_page_shows_each_kind_and_follows_a_change(page, origin, start, repo, namespace):
     workload = {"image": "x"}
     standing = [
-        spec("WorkerPool", "pool", worker={"image": "x/{type}", "ports": [80]}),
+        worker_pool("pool", "x/{type}", ports=[80]),
         spec("ClaimSet", "fraud", pool="pool", claims=["embedder"]),
         spec("GlobalService", "logs", image="x", constraints=["role==frontend"]),
         spec("GPUPool", namespace, model="none", backend="dra", capacity=2, oversized="Hold"),
@@ -57,7 +58,7 @@ def test_the_page_shows_each_kind_and_follows_a_change(page, origin, start, repo
     expect(page.locator(".capacity")).to_be_visible()
 
     changed = (
-        config_map("a", data={"k": MARKUP}),
+        at(MARKUP),
         manifest("v1", "Secret", "s", stringData={"k": "second-secret"}),
     )
     origin.push(*standing, *changed, subject=MARKUP)

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.cluster import eventually
 from tests.support.manifests import config_map, spec
+from tests.support.pools import dra_pool, worker_pool
 from tests.support.proxy import Answer
 
 TYPE = "example.com/worker"
@@ -17,7 +18,7 @@ def gpus(repo, proxy, namespace):
     """A pool and its one composition."""
     repo.kubeconfig = proxy.kubeconfig
     return (
-        spec("GPUPool", namespace, model="A100", backend="dra", capacity=2, productName=namespace),
+        dra_pool(namespace, capacity=2, productName=namespace),
         spec("GPUComposition", "train", model="A100", size=2, workload={"image": "example.invalid/train:1"}),
     )
 
@@ -26,9 +27,7 @@ def test_a_claim_that_the_watch_has_not_brought_keeps_its_worker(
     gpus, origin, start, proxy, cluster, namespace
 ):
     live = [{"apiVersion": "v1", "kind": "ConfigMap", "groupBy": TYPE}]
-    pool = spec(
-        "WorkerPool", "p", worker={"image": "x/{type}"}, liveClaims=live, allowedNamespaces=[namespace]
-    )
+    pool = worker_pool("p", "x/{type}", liveClaims=live, allowedNamespaces=[namespace])
     origin.push(*gpus, pool, spec("ClaimSet", "graph", pool="p", claims=[{"type": "x"}]))
     over = threading.Event()
 

@@ -2,11 +2,7 @@ import threading
 
 from reconciler.core.objects import format_time
 from tests.support.cluster import eventually
-from tests.support.manifests import config_map
-
-
-def at(value):
-    return config_map("a", data={"k": value})
+from tests.support.manifests import at, config_map
 
 
 def test_a_webhook_to_the_standby_wakes_the_leader_and_a_killed_leader_is_replaced(origin, start, value):

@@ -7,10 +7,10 @@ import pytest
 
 from tests.source.test_blame import commit
 from tests.support.cluster import eventually
-from tests.support.manifests import config_map, spec
+from tests.support.manifests import at, config_map, spec
 from tests.support.repo import git
 
-A = config_map("a", data={"k": "1"})
+A = at("1")
 
 
 def two_more_passes(runner):
@@ -23,14 +23,14 @@ def two_more_passes(runner):
 
 def test_a_tag_never_takes_the_place_of_the_branch(origin, start, value):
     old = origin.push(A)
-    origin.push(config_map("a", data={"k": "2"}))
+    origin.push(at("2"))
     git(origin.folder, "tag", "main", old)
     runner = start("--ref", "main", interval="200ms").ready()
     assert value("a") == "2"
     git(origin.folder, "update-ref", "-d", "refs/heads/main")
     assert "has no branch main any more" in eventually(lambda: runner.status()["sourceErrors"])[0]
     assert (value("a"), runner.metric("reconciler_source_errors")) == ("2", 1)
-    origin.push(config_map("a", data={"k": "3"}))
+    origin.push(at("3"))
     runner.webhook()
     eventually(lambda: value("a") == "3")
 

@@ -7,13 +7,12 @@ from reconciler.sandbox import Sandbox
 from tests.support import samples
 from tests.support.cluster import Cluster, eventually
 from tests.support.manifests import config_map, spec
+from tests.support.pools import worker_pool
 
 
 def pool_claimed_by_gadgets(namespace):
     live = {"apiVersion": f"{namespace}.example.com/v1", "kind": "Gadget", "groupBy": "example.com/worker"}
-    return spec(
-        "WorkerPool", "p", worker={"image": "x/{type}"}, liveClaims=[live], allowedNamespaces=[namespace]
-    )
+    return worker_pool("p", "x/{type}", liveClaims=[live], allowedNamespaces=[namespace])
 
 
 def add_gadget(cluster, namespace):

@@ -6,15 +6,11 @@ import pytest
 
 from reconciler.core import wellknown
 from tests.support.git_hosts import over_https
-from tests.support.runner import Origin
+from tests.support.manifests import encoded
 
 MARKER = "PLANTED"
 """Stands in every secret value of these tests, the forges' token included."""
 PASSWORD = f"git-{MARKER}-password"
-
-
-def encoded(text):
-    return base64.b64encode(text.encode()).decode()
 
 
 def assert_hidden(*texts):
@@ -41,8 +37,7 @@ def stored(cluster, namespace):
 
 
 @pytest.fixture
-def https(repo, tmp_path):
-    origin = Origin(repo)
+def https(origin, tmp_path):
     with over_https(origin.folder, tmp_path / "tls", f"deploy:{PASSWORD}") as server:
         server.push = origin.push
         yield server

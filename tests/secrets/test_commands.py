@@ -5,9 +5,9 @@ import json
 import pytest
 
 from reconciler.sandbox.identities import write_kubeconfig
-from tests.secrets.conftest import MARKER, PASSWORD, assert_hidden, encoded
+from tests.secrets.conftest import MARKER, PASSWORD, assert_hidden
 from tests.support.forges import GitHub
-from tests.support.manifests import config_map, deployment, manifest
+from tests.support.manifests import config_map, deployment, encoded, manifest
 from tests.support.proxy import Answer
 from tests.support.samples import REPLACE, secret
 

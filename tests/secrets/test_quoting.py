@@ -8,8 +8,8 @@ import pytest
 
 from reconciler.cluster.errors import ApiError
 from reconciler.report.redact import Redactor, masking
-from tests.secrets.conftest import MARKER, assert_hidden, encoded
-from tests.support.manifests import config_map, manifest
+from tests.secrets.conftest import MARKER, assert_hidden
+from tests.support.manifests import config_map, encoded, manifest
 from tests.support.samples import secret
 
 VALUE = f'a\\x41 "b" it\'s <é&😀> 5%41: {MARKER}\t\\'

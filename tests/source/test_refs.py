@@ -5,8 +5,8 @@ import socket
 import sys
 
 import pytest
-from reconciler.render import renderer
 
+from reconciler.build import renderer
 from reconciler.source import repository
 from tests.source.test_sources import commit_value, value
 

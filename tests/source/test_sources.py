@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.source.source import Source
-from tests.support.manifests import config_map
+from tests.support.manifests import at, config_map
 
 
 def value(repo, *arguments):
@@ -11,13 +11,13 @@ def value(repo, *arguments):
 
 
 def commit_value(repo, text):
-    repo.put(config_map("a", data={"k": text}))
+    repo.put(at(text))
     return repo.commit(text)
 
 
 def test_a_ref_is_read_in_place_of_the_working_tree(offline):
     commit_value(offline, "committed")
-    offline.put(config_map("a", data={"k": "edited"}))
+    offline.put(at("edited"))
     assert (value(offline), value(offline, "--ref", "HEAD")) == ("edited", "committed")
     assert offline.run("validate", "-o", "json").json["dirty"]
 
@@ -30,7 +30,7 @@ def test_an_edit_behind_a_link_is_an_uncommitted_change(offline, link, target):
     offline.commit()
     offline.write("notes.txt", "not part of the project")
     assert not offline.run("validate", "-o", "json").json["dirty"]
-    offline.write("common/a.yaml", config_map("a", data={"k": "edited"}))
+    offline.write("common/a.yaml", at("edited"))
     assert offline.run("validate", "-o", "json").json["dirty"]
 
 
@@ -50,7 +50,7 @@ def test_rewritten_history_and_a_moved_tag_are_followed(offline, ref):
     offline.git("tag", "prod")
     with Source(offline.folder.as_uri(), ref) as source:
         assert b"first" in source.read().files["specs/main.yaml"]
-        offline.put(config_map("a", data={"k": "rewritten"}))
+        offline.put(at("rewritten"))
         offline.git("commit", "--all", "--amend", "-m", "rewritten")
         offline.git("tag", "--force", "prod")
         assert b"rewritten" in source.read().files["specs/main.yaml"]
@@ -59,13 +59,13 @@ def test_rewritten_history_and_a_moved_tag_are_followed(offline, ref):
 def test_a_sync_does_not_need_the_commit_of_the_last_one(repo):
     commit_value(repo, "first")
     repo.sync(repo.folder.as_uri())
-    repo.put(config_map("a", data={"k": "rewritten"}))
+    repo.put(at("rewritten"))
     repo.git("commit", "--all", "--amend", "-m", "rewritten")
     assert repo.sync(repo.folder.as_uri()).actions == {"ConfigMap/a": "update"}
 
 
 def test_a_path_names_a_subfolder_in_every_kind_of_source(offline):
-    offline.write("deploy/specs/a.yaml", config_map("a", data={"k": "inner"}))
+    offline.write("deploy/specs/a.yaml", at("inner"))
     commit_value(offline, "outer")
     sources = [["deploy"], ["deploy", "--ref", "main"], [offline.folder.as_uri(), "--path", "deploy/"]]
     assert {value(offline, *arguments) for arguments in sources} == {"inner"}

@@ -1,5 +1,7 @@
 """Small documents that many tests start from."""
 
+import base64
+
 
 def manifest(api_version, kind, name, namespace=None, *, labels=None, annotations=None, **body):
     metadata = {"name": name, "namespace": namespace, "labels": labels, "annotations": annotations}
@@ -9,6 +11,15 @@ def manifest(api_version, kind, name, namespace=None, *, labels=None, annotation
 
 def config_map(name, namespace=None, data=None, **metadata):
     return manifest("v1", "ConfigMap", name, namespace, data=data or {"k": "v"}, **metadata)
+
+
+def at(value, name="a"):
+    """A ConfigMap whose key `k` has that value."""
+    return config_map(name, data={"k": value})
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
 
 
 def pod_template(name, image="example.invalid/web:1", **container):

@@ -17,6 +17,7 @@ from reconciler.spec.container import MAIN
 
 class GameFleets(Kind):
     models = {"GameFleet": GameFleet}
+    reads = {"agones.dev": ["fleets", "gameservers", "gameserversets"]}
 
     def check(self, specs: Sequence[Spec[GameFleet]]) -> Iterator[Problem]:
         for spec in specs:

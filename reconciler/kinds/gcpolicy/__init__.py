@@ -15,6 +15,7 @@ from reconciler.kinds.gcpolicy.schedule import schedule_inputs
 
 class GCPolicies(Kind):
     models = {"GCPolicy": GCPolicy}
+    reads = {"argoproj.io": ["workflows"]}
 
     def check(self, specs: Sequence[Spec[GCPolicy]]) -> Iterator[Problem]:
         for spec in specs:
