@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import jsonschema
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from tests.support.manifests import spec
@@ -39,6 +40,7 @@ def test_a_schema_takes_what_validate_takes(offline):
     assert not validator.is_valid(spec("GlobalService", "logs", image="a", prots=[80]))
 
 
+@pytest.mark.slow
 def test_a_wheel_works_outside_the_checkout(tmp_path):
     [wheel] = WheelBuilder(str(CHECKOUT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:

@@ -131,6 +131,7 @@ def test_a_built_in_template_can_be_replaced_or_extended(offline):
     assert list(rendered(offline)) == ["ConfigMap/a", "DaemonSet/logs"]
 
 
+@pytest.mark.slow
 def test_render_prints_the_same_bytes_in_every_process(offline):
     offline.put(LOGS, *map(config_map, "zyx"))
     offline.write("specs/a.yaml.j2", HEAD + "data: {k: '{{ ['b', 'a', 'c'] | unique | join }}'}")

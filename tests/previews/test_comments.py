@@ -14,6 +14,7 @@ def chatter(forge, number):
         forge.comment("someone", "looks good")
 
 
+@pytest.mark.slow
 def test_one_comment_is_kept_up_to_date_across_pages(forge, pull_request):
     repo = pull_request(forge)
     chatter(forge, 150)

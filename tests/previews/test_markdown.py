@@ -85,6 +85,7 @@ def test_a_source_that_does_not_load_is_reported_as_markdown(offline):
     assert re.search(r"^- `specs/main.yaml:\d+`: .*did you mean", text, re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_a_huge_plan_fits_a_comment_and_keeps_its_deletion_count(offline):
     offline.put(*(config_map(f"old-{n}-{'x' * 100}") for n in range(1200)))
     offline.commit()

@@ -141,6 +141,7 @@ def test_the_action_refuses_another_command_and_pull_request_target(runner, offl
     assert "secrets in reach" in runner(action_step("check"), offline, inputs(), code=1).out
 
 
+@pytest.mark.slow
 def test_the_action_installs_nothing_from_the_pull_request(runner, offline, tmp_path):
     """The action has no files here, so the script fails before pip could reach for an index."""
     for module in ("venv.py", "pip.py"):

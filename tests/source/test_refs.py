@@ -56,6 +56,7 @@ def test_a_deleted_default_branch_is_named_in_any_language(offline):
 
 
 @pytest.mark.parametrize("limit", ["deadline", "stall"])
+@pytest.mark.slow
 def test_a_fetch_that_gets_no_answer_is_given_up_with_its_children(offline, monkeypatch, limit):
     if limit == "deadline":
         monkeypatch.setattr(repository, "TIMEOUT", 3.0)
