@@ -25,9 +25,7 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
     def fields(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:
         for each in inspect.signature(function).parameters.values():
             yield from (
-                fields(each.annotation)
-                if _is_group(each)
-                else [each.replace(kind=each.KEYWORD_ONLY)]
+                fields(each.annotation) if _is_group(each) else [each.replace(kind=each.KEYWORD_ONLY)]
             )
 
     def call(function: Callable[..., Any], given: dict[str, Any]) -> Any:

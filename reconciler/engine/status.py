@@ -14,7 +14,7 @@ from reconciler.engine.executing import assessor_for
 from reconciler.engine.reconcile import Request, plan_for
 from reconciler.engine.result import Level, Result, result_of
 from reconciler.health.rules import health_of
-from reconciler.kinds.base import Sight, Spec, View
+from reconciler.kinds.base import Observed, Spec, View
 from reconciler.plan.change import Action
 from reconciler.plan.inputs import Observation
 from reconciler.plan.model import Plan
@@ -80,7 +80,7 @@ def status(request: Request) -> tuple[Result, list[Row]]:
         if spec.kind in kinds:
             finding = plan.desired.resolution.findings.get(spec.key)
             view = kinds[spec.kind].describe(
-                spec, Sight(finding, facts, parts[spec.key], parts, view.health, observed.now, assessed)
+                spec, Observed(finding, facts, parts[spec.key], parts, view.health, observed.now, assessed)
             )
         return Row(spec.kind, spec.namespace, spec.name, str(spec.document.location), view, own)
 

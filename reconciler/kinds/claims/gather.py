@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from reconciler.core.facts import Facts, Query, Unknown
-from reconciler.core.objects import ObjectRef, is_terminating, labels_of
+from reconciler.core.objects import Manifest, ObjectRef, is_terminating, labels_of
 from reconciler.core.problems import Problem, did_you_mean
 from reconciler.core.selectors import Selector
 from reconciler.core.text import count, some
@@ -68,12 +68,16 @@ def mistakes(pools: Sequence[Spec[WorkerPool]], claim_sets: Sequence[Spec[ClaimS
         yield from (member.problem(("pool",), f"there is no WorkerPool {name}", hint) for member in members)
 
 
+def _claim(live: Manifest) -> object:
+    return None if is_terminating(live) else (live["metadata"]["uid"], labels_of(live))
+
+
 def live_queries(pool: WorkerPool) -> Iterator[tuple[Query, str]]:
     """Each with the label that names the type."""
     for source in pool.live_claims:
         selector = source.selector or Selector.parse(source.group_by)
         for namespace in pool.allowed_namespaces or [""]:
-            yield Query(source.api_version, source.kind, namespace, selector), source.group_by
+            yield Query(source.api_version, source.kind, namespace, selector, view=_claim), source.group_by
 
 
 def gather(

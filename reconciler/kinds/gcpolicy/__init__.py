@@ -6,15 +6,16 @@ from reconciler.core.facts import Facts
 from reconciler.core.health import Health, Status
 from reconciler.core.problems import Problem
 from reconciler.core.selectors import EVERYTHING
-from reconciler.core.sweep import Sweep
 from reconciler.core.text import format_duration
-from reconciler.kinds.base import Kind, Remembered, Rendering, Resolution, Sight, Spec, View
+from reconciler.kinds.base import Kind, Observed, Remembered, Rendering, Resolution, Spec, View
+from reconciler.kinds.gcpolicy.judge import PolicySweep
 from reconciler.kinds.gcpolicy.model import GCPolicy
 from reconciler.kinds.gcpolicy.schedule import schedule_inputs
 
 
 class GCPolicies(Kind):
     models = {"GCPolicy": GCPolicy}
+    reads = {"argoproj.io": ["workflows"]}
 
     def check(self, specs: Sequence[Spec[GCPolicy]]) -> Iterator[Problem]:
         for spec in specs:
@@ -31,10 +32,10 @@ class GCPolicies(Kind):
             [Rendering(spec, schedule_inputs(spec, _sweep(spec), self.context)) for spec in scheduled]
         )
 
-    def sweeps(self, specs: Sequence[Spec[GCPolicy]]) -> Iterable[Sweep]:
+    def sweeps(self, specs: Sequence[Spec[GCPolicy]]) -> Iterable[PolicySweep]:
         return map(_sweep, specs)
 
-    def describe(self, spec: Spec[GCPolicy], sight: Sight) -> View:
+    def describe(self, spec: Spec[GCPolicy], observed: Observed) -> View:
         policy = spec.body
         when = f"on schedule {policy.schedule}" if policy.schedule else "with each sync"
         words = f"{policy.target.kind} {policy.strategy} after {format_duration(policy.after)}, {when}"
@@ -43,13 +44,14 @@ class GCPolicies(Kind):
             "namespaces": ", ".join(_sweep(spec).namespaces),
         }
         return View(
-            Health(Status.READY, words) if sight.health.status is Status.READY else sight.health, details
+            Health(Status.READY, words) if observed.health.status is Status.READY else observed.health,
+            details,
         )
 
 
-def _sweep(spec: Spec[GCPolicy]) -> Sweep:
+def _sweep(spec: Spec[GCPolicy]) -> PolicySweep:
     policy, target = spec.body, spec.body.target
-    return Sweep(
+    return PolicySweep(
         spec=spec.key,
         location=spec.document.location,
         api_version=target.api_version,
