@@ -98,7 +98,9 @@ class Controller:
         self._fetcher.fetch(reasons)
 
     def _probe(self, reasons: set[str]) -> None:
-        """A watch that hangs, or that waits for a version which a restored etcd has not reached, says nothing."""
+        """A watch that hangs, or that waits for a version which a restored etcd has not reached, says
+        nothing.
+        """
         self._queue.add(PROBE, "interval", PROBE_INTERVAL)
         if target := self._target:
             if "webhook" in reasons:
@@ -146,7 +148,8 @@ class Controller:
             self._queue.retry(RECONCILE, _RETRY_NEWEST)
         self._publish()
         if "revision" in reasons:
-            # What a superseded revision leaves is mostly cycles, which the collector's own pace would let pile up.
+            # What a superseded revision leaves is mostly cycles, which the collector's own pace would let
+            # pile up.
             gc.collect()
 
     def _connected(self, project: Project) -> Target | None:
@@ -211,7 +214,8 @@ class Controller:
         if revisions.good and not result and target.leadership.writer:
             result = self._enforce(target, revisions.good)
             if result.refused:
-                # The cluster has changed under a revision that passed once. Its drift is repaired all the same.
+                # The cluster has changed under a revision that passed once. Its drift is repaired all the
+                # same.
                 repaired = self._enforce(target, revisions.good, prune=False)
                 result = (
                     result if repaired.refused else replace(repaired, errors=repaired.errors + result.errors)

@@ -36,7 +36,10 @@ class Leadership:
         return lease.writer if lease and lease.is_held else None
 
     def contend(self, inventory: Inventory, *, asking: bool) -> bool:
-        """Returns whether this replica has just become the leader. A standby sends requests only if `asking`."""
+        """Returns whether this replica has just become the leader.
+
+        A standby sends requests only if `asking`.
+        """
         if is_new := inventory.identity != self.identity:
             self.stop_watching()
             self.identity, self._probed_version = inventory.identity, 0
@@ -64,7 +67,10 @@ class Leadership:
         self._informer = None
 
     def probe(self) -> bool:
-        """Raises unless the server answers at once. Returns whether its versions have gone back, as after a restore."""
+        """Raises unless the server answers at once.
+
+        Returns whether its versions have gone back, as after a restore.
+        """
         try:
             lease = self._request("GET")
         except ApiError as error:

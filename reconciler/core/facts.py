@@ -8,7 +8,10 @@ from reconciler.core.objects import Manifest
 from reconciler.core.selectors import EVERYTHING, Selector
 
 View = Callable[[Manifest], object]
-"""The part of an object that a decision reads; None where it is of no concern. `run` acts when that changes."""
+"""The part of an object that a decision reads; None where it is of no concern.
+
+`run` acts when that changes.
+"""
 
 
 def contents(live: Manifest) -> object:

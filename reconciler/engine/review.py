@@ -90,7 +90,10 @@ def sync_saved(
 def _departures(
     saved: SavedPlan, plan: Plan, fresh: Result, done: Result | None, mask: Mask
 ) -> Iterator[str]:
-    """How `plan` differs from what was reviewed. Either round of a sync that has two does only a part of it."""
+    """How `plan` differs from what was reviewed.
+
+    Either round of a sync that has two does only a part of it.
+    """
     actions = {change.ref: change.action for change in fresh.changes}
     written = {change.ref for change in done.changes} if done else set()
     is_whole = done is None and plan.policy.prune == saved.prune

@@ -80,7 +80,9 @@ class Applier:
             time.sleep(backoff.REQUEST.after(attempt))
 
     def _meet(self, step: Apply, met: Comparison, current: Manifest, change: Change) -> Written:
-        """The name was taken after the observation: by someone else, or by our request whose answer was lost."""
+        """The name was taken after the observation: by someone else, or by our request whose answer was
+        lost.
+        """
         if refusal := obstacle(met, self._applysets):
             return Written(step, refusal)
         if wellknown.PART_OF not in labels_of(current) and (step.yields or self._pinned):

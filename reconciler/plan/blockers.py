@@ -75,7 +75,10 @@ def _named(step: Apply, blockers: dict[ObjectRef, Manifest]) -> Iterator[ObjectR
 
 
 def clear_the_way(plan: Plan, blockers: dict[ObjectRef, Manifest]) -> Plan:
-    """After the dry runs. The blockers go first only if nothing else fails, as any pruning needs a clean plan."""
+    """After the dry runs.
+
+    The blockers go first only if nothing else fails, as any pruning needs a clean plan.
+    """
     failing = [step for step in plan.steps(Apply) if step.verdict and step.verdict.action is Action.FAILED]
     blocked = {step.ref: holders(step, blockers) for step in plan.steps(Apply)}
     unexplained = plan.desired.resolution.errors or any(

@@ -66,7 +66,10 @@ def _managers(each: Comparison, ownership: Ownership) -> list[Manifest]:
 
 
 def reviewed_part(live: Manifest, ignored: Iterable[Path] = ()) -> Manifest | str:
-    """What a saved plan holds an object to. It leaves out status, what is written with it, and ignored fields."""
+    """What a saved plan holds an object to.
+
+    It leaves out status, what is written with it, and ignored fields.
+    """
     if ObjectRef.of(live).group_kind == SECRET:
         return str(live["metadata"]["resourceVersion"])
     with_status = (

@@ -157,7 +157,10 @@ def _apply_batches(
 def _carried_over(
     entries: Mapping[ObjectRef, Entry], desired: DesiredState, forgotten: list[ObjectRef]
 ) -> dict[ObjectRef, Entry]:
-    """A document may have moved. A mark to keep must outlive an apply that fails, as the next commit may drop it."""
+    """A document may have moved.
+
+    A mark to keep must outlive an apply that fails, as the next commit may drop it.
+    """
     carried = dict(entries)
     for ref in forgotten:
         del carried[ref]

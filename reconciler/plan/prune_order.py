@@ -44,7 +44,10 @@ def prune_batches(
 
 
 def _dependants(leaving: Mapping[ObjectRef, Prune]) -> dict[ObjectRef, set[ObjectRef]]:
-    """For each object, those whose `depends-on` names it or its spec. Git has lost them; the live object has not."""
+    """For each object, those whose `depends-on` names it or its spec.
+
+    Git has lost them; the live object has not.
+    """
     meanings = defaultdict(list)
     for ref, step in leaving.items():
         for name in (str(ref), step.entry.owner):

@@ -108,7 +108,10 @@ def _why(each: Comparison, live: Manifest, changes: list[FieldChange]) -> tuple[
 
 
 def rolled_back(each: Comparison) -> str:
-    """Says so, if someone set the pod template back or edited it. A change in git that is not applied is neither."""
+    """Says so, if someone set the pod template back or edited it.
+
+    A change in git that is not applied is neither.
+    """
     live, entry = each.live, each.entry
     if live is None or entry is None or not entry.uid or each.is_settled:
         return ""
