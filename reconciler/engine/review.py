@@ -1,4 +1,4 @@
-"""A saved plan: a Plan written down without its objects, and the check that a later Plan is still that one."""
+"""A saved plan: a Plan written down without its objects, and the check that a later Plan is the same."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace

@@ -2,12 +2,14 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from reconciler.cluster.client import Client
+from reconciler.cluster.errors import ApiError
 from reconciler.cluster.parallel import side_by_side
 from reconciler.cluster.reader import Reader
 from reconciler.core.health import Status
@@ -20,7 +22,7 @@ from reconciler.execute.pruner import prune
 from reconciler.execute.waiting import assess, read_again
 from reconciler.health.assessor import Assessor
 from reconciler.plan.change import Action, Change, recorded_change
-from reconciler.plan.model import Apply, Plan, Step, Wait
+from reconciler.plan.model import Apply, Plan, Stamp, Step, Wait
 from reconciler.plan.prune import Prune
 from reconciler.plan.restart import version_of
 
@@ -81,11 +83,23 @@ class Executor:
 
     def _take(self, steps: list[Step]) -> list[Step]:
         """Returns those that are not done."""
-        if isinstance(steps[0], Wait):
-            return [*self._wait([step for step in steps if isinstance(step, Wait)])]
-        if isinstance(steps[0], Apply):
-            return [*self._apply([step for step in steps if isinstance(step, Apply)])]
-        return [*self._prune([step for step in steps if isinstance(step, Prune)])]
+        takers: dict[type, Callable[[Any], Sequence[Step]]] = {
+            Apply: self._apply,
+            Wait: self._wait,
+            Prune: self._prune,
+            Stamp: self._stamp,
+        }
+        return list(takers[type(steps[0])](steps))
+
+    def _stamp(self, steps: list[Stamp]) -> list[Stamp]:
+        for step in steps:
+            each = self._objects[step.ref]
+            # Without the stamp, who owns a value still tells most rotations.
+            with suppress(ApiError):
+                self._reader.learn(
+                    each.resource, step.ref, self._writer.patch(each.resource, each.desired.body, step.patch)
+                )
+        return []
 
     def _apply(self, steps: list[Apply]) -> list[Apply]:
         due = {}

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import cast
 
 from reconciler.core.objects import Manifest, ObjectRef, dig
 from reconciler.plan.change import Action
-from reconciler.plan.model import Apply, Batch, Plan
+from reconciler.plan.model import Apply, Plan
 from reconciler.plan.prune import Prune, PruneAction
 from reconciler.plan.reasons import guess
 from reconciler.spec.builtin_kinds import WEBHOOKS
@@ -125,5 +124,5 @@ def _rewritten(plan: Plan, blocked: dict[ObjectRef, tuple[ObjectRef, ...]], ahea
         return replace(step, blocked_by=refs, verdict=replace(failed, reason=reason, hint=hint))
 
     moved, plan = {step.ref for step in ahead}, plan.with_applies(apply)
-    rest = (cast(Batch, tuple(step for step in batch if step.ref not in moved)) for batch in plan.batches)
+    rest = (tuple(step for step in batch if step.ref not in moved) for batch in plan.batches)
     return replace(plan, batches=tuple(filter(None, (tuple(ahead), *rest))))

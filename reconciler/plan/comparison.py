@@ -50,6 +50,7 @@ class Comparison:
     """The kind's own account of why the object is new or different."""
     restarts_on: tuple[tuple[ObjectRef, str], ...] = ()
     """What `restart-on` names, each with its version."""
+    detects_drift: bool = False
     remedy: Remedy = Remedy()  # noqa: RUF009 (a tuple)
 
     @property

@@ -14,12 +14,17 @@ _AKS_KEYS = ("control-plane", "kubernetes.azure.com/managedby")
 _OMITTED_WHEN_ZERO = frozenset(("initialDelaySeconds", "readOnly", "stdin", "stdinOnce", "tty"))
 
 
-def with_additions(wanted: Manifest, live: Manifest, *, unchanged_in_git: bool) -> Manifest:
-    """An item that git has just dropped looks like an addition, so then only known ones are carried."""
+def with_additions(
+    wanted: Manifest, live: Manifest, observed: Ownership, *, unchanged_in_git: bool
+) -> Manifest:
+    """An item that git has just dropped looks like an addition, so then only known ones are carried.
+
+    `observed` is from before we took over what was set by hand.
+    """
     ownership = Ownership(live)
     for ours, theirs, is_known in _extensible_lists(wanted, live):
         stated = dig(wanted, *ours, default=[])
-        if isinstance(stated, list) and not ownership.is_held_by_hand(theirs):
+        if isinstance(stated, list) and not observed.is_held_by_hand(theirs):
             keeps_all = unchanged_in_git and ownership.is_held_by_controller(theirs)
             kept = [i for i in dig(live, *theirs, default=[]) if i in stated or keeps_all or is_known(i)]
             if any(item not in stated for item in kept):

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeVar, cast
+from typing import TypeVar
 
-from reconciler.core.objects import ObjectRef
+from reconciler.core.objects import Manifest, ObjectRef
 from reconciler.core.problems import Problem
 from reconciler.core.state import State
 from reconciler.plan.change import Action, Change
@@ -52,9 +52,17 @@ class Wait:
     ref: ObjectRef
 
 
-Step = Apply | Wait | Prune
-Batch = tuple[Apply, ...] | tuple[Wait, ...] | tuple[Prune, ...]
-"""Steps that go side by side."""
+@dataclass(frozen=True)
+class Stamp:
+    """Notes on a Secret which values git has for it, so that a rotation can be told from a hand edit."""
+
+    ref: ObjectRef
+    patch: Manifest
+
+
+Step = Apply | Wait | Prune | Stamp
+Batch = tuple[Step, ...]
+"""Steps of one type, which go side by side."""
 AnyStep = TypeVar("AnyStep", Apply, Wait, Prune)
 
 
@@ -90,7 +98,7 @@ class Plan:
             tuple(change(step) if isinstance(step, Apply) else step for step in batch)
             for batch in self.batches
         )
-        return replace(self, batches=cast(tuple[Batch, ...], tuple(batches)))
+        return replace(self, batches=tuple(batches))
 
     @property
     def deletes(self) -> bool:

@@ -20,11 +20,13 @@ def body(each: Comparison, live: Manifest | None, *, pinned: bool = False) -> Ma
     if each.restarts_on:
         manifest = with_value(manifest, stamp_path(each.ref), make_stamp(each.restarts_on))
     if each.ref.group_kind == SECRET:
-        manifest = secret_values.stamped(manifest, live if each.is_recorded else None)
+        manifest = secret_values.stamped(manifest, live, needed=each.detects_drift)
     if live is None:
         return manifest
     left_out = manifest
-    manifest = with_additions(manifest, live, unchanged_in_git=not each.is_changed_in_git)
+    manifest = with_additions(
+        manifest, live, Ownership(each.live or live), unchanged_in_git=not each.is_changed_in_git
+    )
     for ignored in each.ignored:
         manifest = yield_to_live(manifest, live, ignored, Ownership(live).needs_echo)
         left_out = yield_to_live(left_out, live, ignored, lambda _: False)

@@ -7,7 +7,7 @@ from functools import partial
 from reconciler.core import wellknown
 from reconciler.core.facts import Unknown
 from reconciler.core.memo import Memo
-from reconciler.core.objects import CRD, ObjectRef, dig, is_kept
+from reconciler.core.objects import CRD, SECRET, ObjectRef, dig, is_kept
 from reconciler.core.problems import Location, Problem
 from reconciler.core.state import Entry, State
 from reconciler.core.text import some
@@ -16,11 +16,12 @@ from reconciler.plan.comparison import Comparison
 from reconciler.plan.desired import Desired
 from reconciler.plan.ignore import REPLICAS, pointers_for
 from reconciler.plan.inputs import DesiredState, Observation, Policy
-from reconciler.plan.model import Apply, Batch, Plan, Wait
+from reconciler.plan.model import Apply, Batch, Plan, Stamp, Wait
 from reconciler.plan.prune import plan_pruning
 from reconciler.plan.prune_order import prune_batches
 from reconciler.plan.reasons import guess, obstacle
 from reconciler.plan.restart import read_stamp, restart_sources, stamp_path, version_of
+from reconciler.plan.secret_values import missing_stamp
 
 
 def make_plan(
@@ -40,7 +41,7 @@ def make_plan(
         observed,
         policy,
         objects,
-        (*applies, *prunes),
+        (*_stamps(objects, left), *applies, *prunes),
         State(entries, desired.resolution.remember, desired.revision or state.revision),
         decided | pruning.decided,
         tuple(change for change in left.values() if change.drift),
@@ -68,6 +69,7 @@ def _compare(
             revision,
             desired.causes.get(wanted.part, ""),
             _versions(wanted, observed),
+            policy.settings.drift == "detect",
         )
         version = (live["metadata"]["uid"], live["metadata"]["resourceVersion"]) if live else None
         each = memo.get(
@@ -116,6 +118,24 @@ def _drift_to_leave(
             change = guess(each)
             if change.drift or change.action is Action.UNCHANGED:
                 yield ref, replace(change, hint=why)
+
+
+def _stamps(objects: Mapping[ObjectRef, Comparison], left: Mapping[ObjectRef, Change]) -> list[Batch]:
+    """For Secrets that were last applied under `drift: repair`.
+
+    Any write rolls the pods that restart on one.
+    """
+    sources = {ref for each in objects.values() for ref, _ in each.restarts_on}
+    stamps = tuple(
+        Stamp(ref, patch)
+        for ref, each in objects.items()
+        if each.detects_drift
+        and ref.group_kind == SECRET
+        and each.live
+        and (ref in left or (each.is_settled and ref not in sources))
+        and (patch := missing_stamp(each.desired.body, each.live))
+    )
+    return [stamps] if stamps else []
 
 
 def _left(change: Change) -> Problem:

@@ -7,7 +7,6 @@ from reconciler.core.objects import (
     Manifest,
     ObjectRef,
     Path,
-    annotations_of,
     dig,
     digest,
     labels_of,
@@ -17,20 +16,26 @@ from reconciler.core.objects import (
 from reconciler.plan.fields import starts_with
 from reconciler.plan.ownership import Ownership
 
+_STAMP = ("metadata", "annotations", wellknown.VALUES_STAMP)
+
 
 def _stamp(wanted: Manifest) -> str:
     return digest([labels_of(wanted).get(wellknown.PART_OF), ObjectRef.of(wanted), wanted["data"]], 12)
 
 
-def stamped(wanted: Manifest, recorded: Manifest | None) -> Manifest:
-    """The stamp alone causes no write, since any write to a Secret rolls the pods that restart on it."""
-    stamp = _stamp(wanted)
-    if recorded and wanted["data"].items() <= dig(recorded, "data", default={}).items():
-        stamp = annotations_of(recorded).get(wellknown.VALUES_STAMP, "")
+def stamped(wanted: Manifest, live: Manifest | None, *, needed: bool) -> Manifest:
+    """A stamp that is there is kept current, also where it is not `needed` any more."""
+    if not (needed or dig(live, *_STAMP)):
+        return wanted
+    return dict(with_value(wanted, _STAMP, _stamp(wanted)))
+
+
+def missing_stamp(wanted: Manifest, live: Manifest) -> Manifest | None:
+    """The merge patch that adds it, and leaves the values as they are."""
     return (
-        dict(with_value(wanted, ("metadata", "annotations", wellknown.VALUES_STAMP), stamp))
-        if stamp
-        else wanted
+        None
+        if dig(live, *_STAMP)
+        else with_value({"metadata": {"uid": live["metadata"]["uid"]}}, _STAMP, _stamp(wanted))
     )
 
 
@@ -46,7 +51,7 @@ def differing(wanted: Manifest, live: Manifest, ignored: Collection[Path]) -> li
 
 def changed_in_git(wanted: Manifest, live: Manifest, ignored: Collection[Path]) -> bool:
     keys = [path[1] for path in differing(wanted, live, ignored) if path[0] == "data"]
-    if stamp := annotations_of(live).get(wellknown.VALUES_STAMP):
+    if stamp := dig(live, *_STAMP):
         return bool(keys) and stamp != _stamp(wanted)
     # Whoever edits a value becomes its owner.
     return any(f"f:{key}" in our_fields(live).get("f:data", ()) for key in keys)
@@ -63,6 +68,6 @@ def lost_by_adoption(body: Manifest, ownership: Ownership) -> list[str]:
         key
         for key, value in dig(live, "data", default={}).items()
         if value
-        and (stated := dig(body, "data", key, default="" if ("data", key) in removed else value)) != value
-        and (has_maker or not stated or not ownership.is_held_by_hand(("data", key)))
+        and (stated := dig(body, "data", key, default=None if ("data", key) in removed else value)) != value
+        and (has_maker or stated == "" or not ownership.is_held_by_hand(("data", key)))
     )

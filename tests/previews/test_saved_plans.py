@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -184,7 +185,7 @@ def test_nothing_in_the_file_depends_on_a_secret_value(repo, saved):
         repo.write("specs/secret.yaml", secret(value), config_map("copy", data={"k": value}))
         commit = repo.commit()
         repo.plan("--out", saved, *flags)
-        content = json.loads(saved.read_text().replace(commit, "").replace(commit[:7], ""))
+        content = json.loads(re.sub(r"commit \w{7}", "", saved.read_text().replace(commit, "")))
         del content["checksum"], content["review"]["traffic"]
         return content
 
