@@ -98,9 +98,7 @@ class Controller:
         self._fetcher.fetch(reasons)
 
     def _probe(self, reasons: set[str]) -> None:
-        """A watch that hangs, or that waits for a version which a restored etcd has not reached, says
-        nothing.
-        """
+        """A watch is silent if it hangs, or waits for a version that a restored etcd has not reached."""
         self._queue.add(PROBE, "interval", PROBE_INTERVAL)
         if target := self._target:
             if "webhook" in reasons:

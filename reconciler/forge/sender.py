@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from reconciler.core import backoff
 from reconciler.core.problems import Failure
 from reconciler.forge.api import RateLimited
 
 _COMMITS = 20
-_LONGEST_PAUSE = 300.0
 # What GitHub asks for where a limit names no time.
 _UNNAMED_LIMIT = 60.0
 _LAST_WAIT = 5.0
@@ -22,7 +22,7 @@ class _Status:
     words: str
     due: float = 0.0
     """When to send it; never, once it has landed."""
-    pause: float = 1.0
+    failures: int = 0
 
 
 class StatusSender:
@@ -60,7 +60,8 @@ class StatusSender:
                 status.due = math.inf
             except Failure as error:
                 now = time.monotonic()
-                status.due, status.pause = now + status.pause, min(2 * status.pause, _LONGEST_PAUSE)
+                status.failures += 1
+                status.due = now + backoff.RETRY.after(status.failures)
                 if isinstance(error, RateLimited):
                     self._limited_until = now + (_UNNAMED_LIMIT if error.seconds is None else error.seconds)
                 self._warn(error)

@@ -87,7 +87,7 @@ class Fault:
         )
 
     def _race(self, request):
-        """Someone else gets in between the survey and the write."""
+        """Someone else gets in between the observation and the write."""
         world, name = self._world, urlsplit(request.path).path.rpartition("/")[2]
         if self.struck or name not in PLAIN:
             return

@@ -1,4 +1,4 @@
-"""A name that is taken between the survey and the request that creates the object."""
+"""A name that is taken between the observation and the request that creates the object."""
 
 import pytest
 
