@@ -57,7 +57,7 @@ class CachedReader(Reader):
         return reader
 
     def confirming(self, deletes: bool) -> Self | None:
-        """A watch can lag, and a deletion cannot be undone. A version that has gone may have a successor."""
+        """Before a deletion, as a watch can lag; and after a 404, as the kind may have a new version."""
         reader = copy(self)
         reader._reads_facts_afresh = True
         return reader if deletes or self._cache.discovery is None else None
@@ -155,7 +155,7 @@ class CachedReader(Reader):
             return unknown(error)
         if known:
             known.stop()
-            # The reader may be the status, and no pass has heard what changed while the watch was broken.
+            # The status may have restarted it, so a pass must still hear what changed while it was broken.
             if _versions(known) != _versions(fresh):
                 self._handler(None, None, key in cache.views)
         return fresh

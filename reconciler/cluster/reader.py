@@ -1,7 +1,6 @@
 """Reads live objects with requests that grow with kinds and pages, not with objects."""
 
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from reconciler.cluster.client import Client
@@ -58,10 +57,6 @@ class Reader:
         """Hears of our own write."""
         if ref.group_kind == CRD or ref.kind == "APIService":
             self._discovery = None
-
-    def only_looking(self) -> AbstractContextManager[None]:
-        """What is read meanwhile decides no write, so it may come from a watch and starts no pass."""
-        return nullcontext()
 
     def facts(self, discovery: Discovery, queries: Iterable[Query]) -> dict[Query, Fact]:
         def answer(query: Query) -> tuple[Query, Fact]:

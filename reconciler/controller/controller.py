@@ -11,13 +11,13 @@ from reconciler.cluster.client import Client
 from reconciler.controller.fetcher import Fetcher
 from reconciler.controller.keys import COLLECT, ELECTION, FETCH, PROBE, RECONCILE, STATUS
 from reconciler.controller.recorder import Recorder
-from reconciler.controller.revisions import Revisions
+from reconciler.controller.revisions import Revisions, as_failure
 from reconciler.controller.status_store import StatusStore
 from reconciler.controller.target import Target
 from reconciler.controller.watchdog import Watchdog
-from reconciler.controller.workqueue import WorkQueue
+from reconciler.controller.workqueue import Handler, WorkQueue
 from reconciler.core.objects import format_time
-from reconciler.core.problems import Failure, Problem, failure
+from reconciler.core.problems import Failure, Problem
 from reconciler.core.sweep import Sweep
 from reconciler.engine.collecting import collect, sweeps_of
 from reconciler.engine.project import Project
@@ -51,8 +51,8 @@ class Controller:
         control: Control,
         interval: float,
     ) -> None:
-        handlers = {
-            FETCH: self._fetch,
+        handlers: dict[str, Handler] = {
+            FETCH: lambda _: self._fetcher.fetch(),
             RECONCILE: self._reconcile,
             COLLECT: self._collect,
             PROBE: self._probe,
@@ -61,14 +61,15 @@ class Controller:
         self.watchdog = Watchdog(lambda: queue.is_running(RECONCILE))
         self._ended = threading.Event()
         self._control = replace(control, progress=self.watchdog, blocking=False)
-        self._fetcher, self._revisions, self._connect = Fetcher(source, interval, queue), revisions, connect
+        self._fetcher: Fetcher = Fetcher(source, interval, queue)
+        self._revisions, self._connect = revisions, connect
         self._recorder, self._policy, self._interval = recorder, policy, interval
         self._status: StatusStore = recorder.status
         self._target: Target | None = None
         self._sweeps: list[Sweep] = []
         self._fatal: Failure | None = None
         self._outage: list[Problem] = []
-        self._throttled = 0
+        self._throttled = self._misses = 0
 
     def run(self, ended: threading.Event) -> None:
         """Until `ended` is set. Only a failure to find the cluster's credentials sets it from within."""
@@ -94,9 +95,6 @@ class Controller:
         self._fetcher.wake("webhook")
         self._queue.add(PROBE, "webhook")
 
-    def _fetch(self, reasons: set[str]) -> None:
-        self._fetcher.fetch(reasons)
-
     def _probe(self, reasons: set[str]) -> None:
         """A watch is silent if it hangs, or waits for a version that a restored etcd has not reached."""
         self._queue.add(PROBE, "interval", PROBE_INTERVAL)
@@ -104,11 +102,11 @@ class Controller:
             if "webhook" in reasons:
                 target.leadership.wake_others()
             try:
-                if target.leadership.probe() or self._outage:
+                if target.leadership.probe() or self._misses > 1:
                     self._queue.add(RECONCILE, _RESYNC)
-                self._outage = []
+                self._outage, self._misses = [], 0
             except Failure as error:
-                self._outage = list(error.problems)
+                self._outage, self._misses = list(error.problems), self._misses + 1
             # A pass that the server throttles is slow, and not stuck.
             before, self._throttled = self._throttled, target.client.throttle.traffic.throttled
             if self._throttled > before:
@@ -134,13 +132,13 @@ class Controller:
             reasons.add("revision")
         elif revisions.may_pass_later and reasons & {_RETRY_NEWEST, _RESYNC}:
             revisions.load_newest()
-        if revisions.told_to_suspend:
+        if revisions.newest_suspends:
             self._sweeps = []
-        if revisions.named and (target := self._connected(revisions.named)):
+        if revisions.identified and (target := self._connected(revisions.identified)):
             try:
-                self._serve(target, revisions.named, reasons, started)
+                self._serve(target, revisions.identified, reasons, started)
             except Exception as error:
-                failed = Result(revisions.named, Level.APPLIED, errors=list(_as_failure(error).problems))
+                failed = Result(revisions.identified, Level.APPLIED, errors=list(as_failure(error).problems))
                 self._passed(target, failed, reasons, started)
         if revisions.may_pass_later:
             self._queue.retry(RECONCILE, _RETRY_NEWEST)
@@ -171,8 +169,8 @@ class Controller:
         self._elect(target, named, reasons)
         is_pass = bool(reasons - {ELECTION, STATUS}) and not revisions.awaits_fetch
         result = self._pass(target, reasons) if is_pass else None
-        if is_pass and revisions.named:
-            target.keep_only(revisions.named)
+        if is_pass and revisions.identified:
+            target.keep_only(revisions.identified)
         self._assign(target)
         if result:
             self._publish()
@@ -196,7 +194,10 @@ class Controller:
                 target.leadership.release()
                 raise
             inventory.applied = inventory.state.revision
-            self._revisions.elected(inventory.state.revision)
+            good = self._revisions.good
+            # A new name has no state yet, which says nothing against what is enforced under the old one.
+            if inventory.exists or not good or good.identity == project.identity:
+                self._revisions.elected(inventory.state.revision)
             self._fetcher.wake("elected")
             reasons.add("elected")
 
@@ -204,8 +205,8 @@ class Controller:
         """Tries the newest revision, and enforces the last good one if that does not pass."""
         revisions = self._revisions
         result = self._try_candidate(target, reasons)
-        if revisions.named and not revisions.good:
-            revisions.fall_back(target.inventory(revisions.named).state.revision)
+        if revisions.identified and not revisions.good:
+            revisions.fall_back(target.inventory(revisions.identified).state.revision)
             result = self._try_candidate(target, reasons)
         if revisions.good and not result:
             self._elect(target, revisions.good, reasons)
@@ -214,7 +215,7 @@ class Controller:
             if result.refused:
                 # The cluster has changed under a revision that passed once. Its drift is repaired all the
                 # same.
-                repaired = self._enforce(target, revisions.good, prune=False)
+                repaired = self._enforce(target, revisions.good, deletes=False)
                 result = (
                     result if repaired.refused else replace(repaired, errors=repaired.errors + result.errors)
                 )
@@ -235,7 +236,7 @@ class Controller:
         try:
             result = self._enforce(target, candidate)
         except Exception as error:
-            revisions.reject(_as_failure(error))
+            revisions.reject(as_failure(error))
             return None
         if result.refused and not result.has_written:
             revisions.reject(Failure(*result.errors))
@@ -243,11 +244,11 @@ class Controller:
         revisions.accept()
         return result
 
-    def _enforce(self, target: Target, project: Project, *, prune: bool = True) -> Result:
+    def _enforce(self, target: Target, project: Project, *, deletes: bool = True) -> Result:
         self._status.publish(passingSince=format_time(time.time()))
         try:
             return target.reconcile(
-                suspended(project) if self._revisions.told_to_suspend else project, prune=prune
+                suspended(project) if self._revisions.newest_suspends else project, deletes=deletes
             )
         finally:
             self._status.publish(passingSince=None)
@@ -294,7 +295,7 @@ class Controller:
         errors += self._recorder.trouble("BadRevision", newest, revisions.problems)
         revision = good and good.snapshot.revision
         self._status.publish(
-            **heading(good or revisions.named) | {"revision": revision and revision.commit},
+            **heading(good or revisions.identified) | {"revision": revision and revision.commit},
             subject=revision and revision.subject,
             newestRevision=newest and newest.commit,
             sourceErrors=errors,
@@ -304,10 +305,3 @@ class Controller:
             suspended=revisions.suspended,
             driftMode=good and good.settings.drift,
         )
-
-
-def _as_failure(error: Exception) -> Failure:
-    if isinstance(error, Failure):
-        return error
-    log.exception("internal error in a pass")
-    return failure(f"internal error ({type(error).__name__})")

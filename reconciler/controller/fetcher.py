@@ -39,7 +39,7 @@ class Fetcher:
         message = f"fetching {self._source.address.url} has taken more than {OVERDUE_SECONDS:g}s"
         return [Problem(message)] if is_overdue else []
 
-    def fetch(self, _: set[str]) -> None:
+    def fetch(self) -> None:
         self._started = time.monotonic()
         result = self._read()
         is_new = isinstance(result, Snapshot) and result != self._known

@@ -43,20 +43,29 @@ class Leadership:
         if is_new := inventory.identity != self.identity:
             self.stop_watching()
             self.identity, self._probed_version = inventory.identity, 0
-        if (self.writer and self._leases.holds(inventory.identities)) or not (asking or is_new):
+        if not (asking or is_new or self.writer):
+            return False
+        if self.writer and self._leases.holds(inventory.identities):
+            self._watch(inventory.identity)
             return False
         earlier, other = self.holder, self._leases.try_acquire(inventory.identities)
         self.holder = other or self._leases.holder
         if other:
             self._leases.release()
-        if self._informer is None:
-            place, name = inventory.identity.state_namespace, inventory.identity.object_name()
-            # Without the watch, a lost Lease still shows at its next renewal.
-            with suppress(Failure):
-                self._informer = Informer(self._client, LEASES, self._notice, place, name=name).start()
+        self._watch(inventory.identity)
         if self.holder != earlier or not other:
             log.info("standing by: %s holds the Lease" if other else "leading as %s", self.holder)
         return not other
+
+    def _watch(self, identity: Identity) -> None:
+        """Without the watch, a lost Lease still shows at its next renewal."""
+        with suppress(Failure):
+            self._informer = (
+                self._informer
+                or Informer(
+                    self._client, LEASES, self._notice, identity.state_namespace, name=identity.object_name()
+                ).start()
+            )
 
     def release(self, keep: tuple[Identity, ...] = (), delete: Collection[Identity] = ()) -> None:
         self._leases.release(keep=keep, delete=delete)

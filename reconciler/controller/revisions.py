@@ -1,5 +1,6 @@
 """Which revision is enforced: the newest that has passed its checks."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,6 +12,8 @@ from reconciler.core.state import Revision
 from reconciler.engine.project import Project, load, load_settings
 from reconciler.engine.suspension import says_suspend
 from reconciler.source.snapshot import Snapshot, Unreadable
+
+log = logging.getLogger(__name__)
 
 
 class Revisions:
@@ -24,22 +27,22 @@ class Revisions:
         self.may_pass_later = False
         """Nothing shows that the newest is itself at fault, so it is worth another try."""
         self.unreachable: Sequence[Problem] = ()
-        self.told_to_suspend = False
+        self.newest_suspends = False
         """By the newest reconciler.yaml that could be read, even if its revision is not enforced."""
         self._target, self._read_commit, self._memo = target, read_commit, Memo()
-        self._named: Project | None = None
-        self._heard: Snapshot | Failure | None = None
+        self._identified: Project | None = None
+        self._last_read: Snapshot | Failure | None = None
         self._fetch_needed_after: float | None = None
 
     @property
-    def named(self) -> Project | None:
+    def identified(self) -> Project | None:
         """A project that at least says which inventory this is about."""
-        return self.candidate or self.good or self._named
+        return self.candidate or self.good or self._identified
 
     @property
     def suspended(self) -> bool:
         """What was committed under `suspend` is not applied until a revision that lifts it passes."""
-        return self.told_to_suspend or bool(self.good and self.good.settings.suspend)
+        return self.newest_suspends or bool(self.good and self.good.settings.suspend)
 
     @property
     def awaits_fetch(self) -> bool:
@@ -50,9 +53,9 @@ class Revisions:
         if fetched is None or fetched.started < (self._fetch_needed_after or 0.0):
             return False
         result, self._fetch_needed_after = fetched.result, None
-        if isinstance(result, Snapshot | Unreadable) and result is not self._heard:
-            self._heard, said = result, says_suspend(result.files, self._target)
-            self.told_to_suspend = self.told_to_suspend if said is None else said
+        if isinstance(result, Snapshot | Unreadable) and result is not self._last_read:
+            self._last_read, said = result, says_suspend(result.files, self._target)
+            self.newest_suspends = self.newest_suspends if said is None else said
         self.unreachable = result.problems if isinstance(result, Failure) else ()
         if isinstance(result, Failure) or result is self.newest:
             return False
@@ -67,13 +70,11 @@ class Revisions:
         try:
             named = load_settings(self.newest, self._target)
             _ = named.identity
-            self._named = named
+            self._identified = named
             self.candidate = load(self.newest, self._target, self._memo, self.good)
-        except Failure as error:
-            self.problems, self.may_pass_later = (
-                error.problems,
-                any(each.transient for each in error.problems),
-            )
+        except Exception as error:
+            self.problems = as_failure(error).problems
+            self.may_pass_later = any(each.transient for each in self.problems)
 
     def accept(self) -> None:
         if self.candidate and self.candidate.snapshot is self.newest:
@@ -94,7 +95,7 @@ class Revisions:
         if _is_at(self.good, recorded):
             return
         if not _is_at(self.candidate, recorded):
-            self._named, self.candidate, self.newest = self.named, None, None
+            self._identified, self.candidate, self.newest = self.identified, None, None
             self._fetch_needed_after = time.monotonic()
         self.good = None
 
@@ -103,8 +104,18 @@ class Revisions:
         if recorded and not recorded.dirty and not (self.good or self.candidate or self.awaits_fetch):
             with suppress(Failure):
                 project = load(self._read_commit(recorded.commit), self._target)
-                if self._named and project.identity in (self._named.identity, self._named.former):
+                if self._identified and project.identity in (
+                    self._identified.identity,
+                    self._identified.former,
+                ):
                     self.candidate = project
+
+
+def as_failure(error: Exception) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    log.exception("internal error in a pass")
+    return Failure(Problem(f"internal error ({type(error).__name__})", transient=True))
 
 
 def _is_at(project: Project | None, recorded: Revision | None) -> bool:

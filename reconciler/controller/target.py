@@ -68,7 +68,7 @@ class Target:
             project, self.inventory(project), self.reader, self._policy, self._control, depth=Depth.NOTHING
         )
 
-    def reconcile(self, project: Project, *, prune: bool = True) -> Result:
+    def reconcile(self, project: Project, *, deletes: bool = True) -> Result:
         """On a standby, it only tells whether the guards would refuse the revision."""
         request, writer, now = self.request(project), self.leadership.writer, self.client.transport.now()
         if writer is None:
@@ -78,7 +78,8 @@ class Target:
         )
         policy = replace(
             request.policy,
-            prune=prune and self._policy.prune,
+            prune=deletes and self._policy.prune,
+            replace=deletes,
             drift_to_leave=self._drift.resting(now),
             rolling=since,
         )

@@ -111,7 +111,7 @@ def destroy(project: Project, client: Client, control: Control, *, orphan: bool,
         return result
     with _writing(project, client, policy, control, "destroy") as request:
         result = reconcile(_undamaged(request))
-        if left := [ref for ref, why in result.staying.items() if why != TERMINATING]:
+        if left := [ref for ref, why in result.staying.items() if why != TERMINATING and not result.problems]:
             result.errors.append(Problem(f"still in use: {some(left)}", hint="run destroy again later"))
         if not result.problems and request.writer:
             request.inventory.delete(request.writer)

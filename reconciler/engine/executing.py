@@ -39,8 +39,6 @@ def execute(
     writer: Client,
     reader: Reader,
     control: Control,
-    *,
-    last: bool = True,
 ) -> Result:
     # After a restart on a bad commit, `run` goes back to the revision that is stored.
     inventory.save(writer, plan.state, with_revision=not control.blocking)
@@ -65,13 +63,13 @@ def execute(
         )
     result = result_of(project, plan, Level.APPLIED, executor.changes)
     result.warnings += executor.warnings
-    if plan.unpruned and last:
+    if plan.unpruned:
         result.warnings.append(Problem(f"{count(plan.unpruned, 'object')} not pruned, because of --no-prune"))
     result.errors += errors
     result.waiting, result.waiting_since, result.staying = executor.waiting, executor.since, executor.staying
     try:
         inventory.save(writer, replace(plan.state, entries=executor.entries))
-        if last and result.is_complete:
+        if not plan.policy.is_first_of_two and result.is_complete:
             unapplied = executor.entries.keys() - plan.objects.keys() & plan.observed.resources.keys()
             inventory.finish_move(
                 writer, {ref: (plan.observed.resources[ref], plan.observed.live[ref]) for ref in unapplied}

@@ -40,7 +40,7 @@ def reconcile(request: Request) -> Result:
     plan = _checked_plan(request)
     if request.writer is None or plan.refusal:
         result = preview(request.project, plan, attempted=request.writer is not None)
-    elif plan.desired.resolution.lets_go:
+    elif plan.desired.resolution.gives_back:
         result = _in_two_rounds(request, request.writer)
     else:
         result = execute(request.project, plan, inventory, request.writer, request.reader, request.control)
@@ -62,7 +62,9 @@ def plan_for(request: Request) -> Plan:
     facts = read_facts(project, reader, discovery)
     desired = resolve(
         project,
-        Circumstances(inventory.state, policy.applysets, policy.prune, facts, now, discovery.is_namespaced),
+        Circumstances(
+            inventory.state, policy.applysets, policy.may_release, facts, now, discovery.is_namespaced
+        ),
     )
     observed = observe(desired, inventory, reader, discovery, facts, now)
     desired = yielded(desired, observed, inventory.state, policy.applysets, project)
@@ -86,14 +88,11 @@ def _in_two_rounds(request: Request, writer: Client) -> Result:
     The first round changes what the kind would decide, so the second is planned anew.
     """
 
-    def carry_out(plan: Plan, *, last: bool) -> Result:
-        return execute(
-            request.project, plan, request.inventory, writer, request.reader, request.control, last=last
-        )
+    def carry_out(plan: Plan) -> Result:
+        return execute(request.project, plan, request.inventory, writer, request.reader, request.control)
 
-    holding = replace(request.policy, prune=False, allow_mass_delete=True)
-    plan = _checked_plan(replace(request, policy=holding))
-    first = carry_out(plan, last=False)
+    holding = replace(request.policy, is_first_of_two=True, allow_mass_delete=True)
+    first = carry_out(_checked_plan(replace(request, policy=holding)))
     if not first.is_complete:
         first.warnings += [Problem("nothing is released or pruned, because of the errors")] * bool(
             first.problems
@@ -101,9 +100,7 @@ def _in_two_rounds(request: Request, writer: Client) -> Result:
         return first
     try:
         plan = _checked_plan(request, first)
-        second = (
-            preview(request.project, plan, attempted=True) if plan.refusal else carry_out(plan, last=True)
-        )
+        second = preview(request.project, plan, attempted=True) if plan.refusal else carry_out(plan)
     except Failure as error:
         return replace(first, errors=[*error.problems])
     return first.followed_by(second)

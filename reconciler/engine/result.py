@@ -118,7 +118,7 @@ def result_of(
         news = [change for change in changes.get(ref, ()) if change.action is not Action.UNCHANGED]
         result.unchanged += not news
         for change in news:
-            if plan.excuses(change):
+            if plan.only_warns(change):
                 result.warnings.append(change.problem())
             else:
                 result.changes.append(change)

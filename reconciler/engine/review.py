@@ -96,7 +96,7 @@ def _departures(
     """
     actions = {change.ref: change.action for change in fresh.changes}
     written = {change.ref for change in done.changes} if done else set()
-    is_whole = done is None and plan.policy.prune == saved.prune
+    is_whole = done is None and not plan.policy.is_first_of_two
     # A sync makes the state's namespace before it looks at anything.
     home = (Action.CREATE, ObjectRef(*NAMESPACE, "", saved.state_namespace))
     for step in saved.steps:
@@ -121,12 +121,12 @@ def _departures(
 
 
 def _step(plan: Plan, ref: ObjectRef, action: Action, mask: Mask) -> Step:
-    desired, live, mark = plan.desired.objects.get(ref), plan.observed.live.get(ref), None
+    desired, live, fingerprint = plan.desired.objects.get(ref), plan.observed.live.get(ref), None
     if isinstance(live, dict):
         part = reviewed_part(live, plan.objects[ref].ignored_in(live) if ref in plan.objects else ())
-        mark = f"{live['metadata']['uid']}/{part if isinstance(part, str) else digest(mask(part))}"
+        fingerprint = f"{live['metadata']['uid']}/{part if isinstance(part, str) else digest(mask(part))}"
     wanted = digest(mask(without_secret_values(desired.manifest))) if desired else None
-    return Step(ref=ref, action=action, live=mark, wanted=wanted)
+    return Step(ref=ref, action=action, live=fingerprint, wanted=wanted)
 
 
 def _origin(project: Project, *, meets_secrets: bool) -> Origin:

@@ -39,9 +39,9 @@ class Step(_Stored):
     ref: ObjectRef
     action: Action
     live: str | None
-    """A mark of the object in the cluster, if it is there."""
+    """A fingerprint of the object in the cluster, if it is there."""
     wanted: str | None
-    """A mark of what would be sent, if anything."""
+    """A fingerprint of what would be sent, if anything."""
 
 
 class SavedPlan(_Stored):

@@ -69,7 +69,7 @@ class Applier:
                 return Written(step, change, answer)
             except ApiError as error:
                 if error.status == 409 and (current := self._current(each)):
-                    return self._meet(step, replace(each, live=current), current, change)
+                    return self._update_taken(step, replace(each, live=current), current, change)
                 if mended := remedied(each, None, error):
                     return self._create(step, mended, change)
                 # A new CRD is served, and a new namespace has its ServiceAccount, a moment after it exists.
@@ -79,10 +79,8 @@ class Applier:
                     raise
             time.sleep(backoff.REQUEST.after(attempt))
 
-    def _meet(self, step: Apply, met: Comparison, current: Manifest, change: Change) -> Written:
-        """The name was taken after the observation: by someone else, or by our request whose answer was
-        lost.
-        """
+    def _update_taken(self, step: Apply, met: Comparison, current: Manifest, change: Change) -> Written:
+        """The name was taken after the observation: by someone else, or by us if an answer was lost."""
         if refusal := obstacle(met, self._applysets):
             return Written(step, refusal)
         if wellknown.PART_OF not in labels_of(current) and (step.yields or self._pinned):

@@ -190,14 +190,19 @@ class Executor:
             self._unstopped(list(due.values())),
         ):
             del due[step.ref]
-            self._reader.learn(step.resource, step.ref, answer, deleted=step.live)
+            if forget or answer:
+                self._reader.learn(step.resource, step.ref, answer, deleted=step.live)
             if change:
                 self._record(change, stops_pruning=not forget)
             if forget:
                 del self.entries[step.ref]
             else:
                 self.staying[step.ref] = (
-                    TERMINATING if dig(answer, "metadata", "deletionTimestamp") else "is in use"
+                    TERMINATING
+                    if dig(answer, "metadata", "deletionTimestamp")
+                    else "is in use"
+                    if answer
+                    else "could not be deleted"
                 )
             self._advanced()
         return pending + list(due.values())
@@ -225,7 +230,7 @@ class Executor:
         self.changes[change.ref].append(change)
         if change.action is Action.FAILED:
             self._failed.add(change.ref)
-            self._is_clean &= not stops_pruning or self._plan.excuses(change)
+            self._is_clean &= not stops_pruning or self._plan.only_warns(change)
 
     def _failed_need(self, ref: ObjectRef) -> ObjectRef | None:
         """A failure also passes through what is unchanged."""

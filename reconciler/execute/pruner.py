@@ -48,11 +48,11 @@ def prune(client: Client, plan: Plan, planned: Prune) -> Pruned:
             if plan.pinned and reviewed_part(live) != reviewed_part(planned.live):
                 reason = f"it {NOT_AS_REVIEWED}"
                 break
-            is_milder = planned.action is not PruneAction.DELETE and action in (
+            would_escalate = planned.action is not PruneAction.DELETE and action in (
                 PruneAction.DELETE,
                 PruneAction.DRAIN,
             )
-            step = replace(step, live=live, action=planned.action if is_milder else action)
+            step = replace(step, live=live, action=planned.action if would_escalate else action)
     except ApiError as error:
         reason = error.problems[0].message
     return Pruned(step, recorded_change(Action.FAILED, ref, step.entry, f"cannot be pruned: {reason}"), False)

@@ -5,7 +5,6 @@ from enum import Enum, auto
 
 from reconciler.cluster.client import Client
 from reconciler.cluster.parallel import side_by_side
-from reconciler.core import wellknown
 from reconciler.core.objects import CRD, NAMESPACE, SECRET, ObjectRef
 from reconciler.execute.control import Progress
 from reconciler.execute.dry_run import DryRun
@@ -34,7 +33,7 @@ def dry_run(plan: Plan, client: Client, depth: Depth, progress: Progress) -> Pla
     due = {
         ref: step.object
         for ref, step in steps.items()
-        if depth is not Depth.DELETIONS or blockers or _may_replace(step.object)
+        if not step.verdict and (depth is not Depth.DELETIONS or blockers or step.object.may_be_replaced)
     }
     if depth is Depth.EVERYTHING:
         due |= {ref: each for ref, each in plan.objects.items() if each.is_settled}
@@ -54,7 +53,11 @@ def dry_run(plan: Plan, client: Client, depth: Depth, progress: Progress) -> Pla
         for each in (due[ref].restamped(versions) for ref in level if ref in due):
             if each.is_settled and depth is not Depth.EVERYTHING:
                 verdicts[each.ref] = each.unchanged()
-            elif not each.is_settled and _lacks_ground(each.ref, plan, verdicts) and not each.needs_replacing:
+            elif (
+                not each.is_settled
+                and _needs_what_arrives(each.ref, plan, verdicts)
+                and not each.needs_replacing
+            ):
                 verdicts[each.ref] = guess(each)
             else:
                 ready.append(each)
@@ -67,19 +70,13 @@ def dry_run(plan: Plan, client: Client, depth: Depth, progress: Progress) -> Pla
             for ref in level
             if ref in verdicts and verdicts[ref].action in WRITES
         }
-    plan = plan.with_applies(lambda step: replace(step, verdict=verdicts.pop(step.ref, None)))
-    # What is left is the word of --deep on objects that have no step.
+    plan = plan.with_applies(lambda step: replace(step, verdict=verdicts.pop(step.ref, step.verdict)))
+    # The verdicts that remain are those of --deep, on objects that have no step.
     plan = replace(plan, decided={**plan.decided, **verdicts})
     return clear_the_way(plan, blockers) if blockers else plan
 
 
-def _may_replace(each: Comparison) -> bool:
-    return each.needs_replacing or (
-        each.live is not None and each.desired.is_marked(wellknown.REPLACE, "true")
-    )
-
-
-def _lacks_ground(ref: ObjectRef, plan: Plan, verdicts: dict[ObjectRef, Change]) -> bool:
+def _needs_what_arrives(ref: ObjectRef, plan: Plan, verdicts: dict[ObjectRef, Change]) -> bool:
     """Whether its namespace or its schema arrives in this plan, so that a dry run would judge it wrongly."""
     for need in plan.desired.order.needs[ref]:
         change = verdicts.get(need)

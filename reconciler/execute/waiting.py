@@ -25,7 +25,7 @@ def read_again(
 def assess(
     assessor: Assessor, applied: Iterable[Comparison], live: Mapping[ObjectRef, Found], *, explain: bool
 ) -> dict[ObjectRef, Health]:
-    """Each is as its apply left it."""
+    """`applied` has each object as its apply answered, and `live` as it is now."""
     healths = {each.ref: _overriding(each, live[each.ref]) for each in applied}
     objects = (
         found for ref, health in healths.items() if not health and isinstance(found := live[ref], dict)

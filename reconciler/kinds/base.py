@@ -118,7 +118,7 @@ class Resolution:
     """By spec, whatever the kind's own `describe` wants to know."""
 
     @property
-    def lets_go(self) -> bool:
+    def gives_back(self) -> bool:
         """Whether it gives back any grant, and so depends on `Context.may_release`."""
         return bool(self.releases or self.surrenders)
 

@@ -124,5 +124,5 @@ def _rewritten(plan: Plan, blocked: dict[ObjectRef, tuple[ObjectRef, ...]], ahea
         return replace(step, blocked_by=refs, verdict=replace(failed, reason=reason, hint=hint))
 
     moved, plan = {step.ref for step in ahead}, plan.with_applies(apply)
-    rest = (tuple(step for step in batch if step.ref not in moved) for batch in plan.batches)
-    return replace(plan, batches=tuple(filter(None, (tuple(ahead), *rest))))
+    rest = plan.without(lambda step: step.ref in moved).batches
+    return replace(plan, batches=(tuple(ahead), *rest) if ahead else rest)

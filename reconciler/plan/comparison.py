@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from reconciler.core import wellknown
 from reconciler.core.objects import (
     JOB,
     SECRET,
@@ -87,7 +88,7 @@ class Comparison:
     @property
     def is_changed_in_git(self) -> bool:
         """Since our last write."""
-        if self.entry is None or not self.entry.uid or self.entry.sent != self.sent:
+        if self.entry is None or self.entry.sent != self.sent:
             return True
         if self.ref.group_kind != SECRET or self.live is None:
             return False
@@ -99,6 +100,12 @@ class Comparison:
         if self.live is None or not residue.stays_headless(self.desired.body, self.live):
             return False
         return not {("spec",), ("spec", "clusterIP")} & set(self.ignored_in(self.live))
+
+    @property
+    def may_be_replaced(self) -> bool:
+        return self.needs_replacing or (
+            self.live is not None and self.desired.is_marked(wellknown.REPLACE, "true")
+        )
 
     @property
     def may_vanish(self) -> bool:
@@ -141,11 +148,16 @@ class Comparison:
         return [] if is_ignored else paths
 
     def intent(self) -> Entry:
-        """The entry to record before the object is created or adopted."""
-        desired = self.desired
+        """The entry to record before the object is created or adopted.
+
+        A repair stays one until it is done.
+        """
+        desired, entry = self.desired, self.entry
         return Entry(
             self.resource.api_version,
             self.resource.plural,
+            sent=entry.sent if entry and not self.live and entry.sent == self.sent else "",
+            approved=entry.approved if entry and not entry.uid else "",
             source=str(desired.document.location),
             owner=desired.part.owner,
             part=desired.part.name,
@@ -155,7 +167,7 @@ class Comparison:
     def record(self, answer: Manifest) -> Entry:
         uid, version = answer["metadata"]["uid"], answer["metadata"]["resourceVersion"]
         return self.intent()._replace(
-            uid=uid, version=version, sent=self.sent, answered=self.fingerprint(answer)
+            uid=uid, version=version, sent=self.sent, answered=self.fingerprint(answer), approved=""
         )
 
     def unchanged(self) -> Change:

@@ -1,12 +1,16 @@
 """The last word on a Plan: whether git deletes too much, and what is recorded before anything is written."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
+from reconciler.core import wellknown
+from reconciler.core.facts import Unknown
 from reconciler.core.objects import ObjectRef, digest
 from reconciler.core.problems import Location, Problem
 from reconciler.core.text import count
+from reconciler.plan.change import Action
 from reconciler.plan.model import Apply, Plan
+from reconciler.plan.prune import Prune
 from reconciler.spec.settings import SETTINGS_FILE
 
 
@@ -14,27 +18,49 @@ def guarded(plan: Plan, replaced: Collection[ObjectRef] = ()) -> Plan:
     """What an earlier round of the same sync `replaced` counts too."""
     policy, entries = plan.policy, dict(plan.state.entries)
     limit, approve = policy.settings.prune.limit, policy.settings.prune.approve
-    doomed: list[object] = [*{*replaced, *(step.ref for step in plan.steps(Apply) if step.replaces)}]
-    if policy.prune:
-        doomed += [ref for ref in plan.doomed if entries[ref].approved != approve]
-        doomed += plan.desired.resolution.releases
+    if not policy.replace:
+        plan = plan.without(lambda step: isinstance(step, Apply) and step.replaces)
+    if policy.is_first_of_two:
+        plan = plan.without(lambda step: isinstance(step, Prune) and not step.clears_way)
+    refs = {*replaced, *(_replacements(plan) if policy.replace else ()), *plan.doomed}
+    doomed: list[object] = [ref for ref in refs if ref not in entries or entries[ref].approved != approve]
+    doomed += plan.desired.resolution.releases if policy.prune else []
     approved, warnings = approve == deletion_digest(doomed), plan.warnings
-    if approve and approved:
-        # So that a prune which is interrupted can go on.
-        entries |= {ref: entries[ref]._replace(approved=approve) for ref in plan.doomed}
-    elif approve and policy.prune and not any(entry.approved == approve for entry in entries.values()):
-        stale = "prune.approve does not match the deletions of this plan, so it permits nothing"
-        warnings += (Problem(stale, Location(SETTINGS_FILE), "remove it once it has served"),)
     # Whatever may get a new UID is recorded first, so that a kill leaks nothing.
     entries |= {
         step.ref: step.object.intent()
         for step in plan.steps(Apply)
         if step.replaces or not step.object.is_recorded
     }
+    if approve and approved:
+        # So that a sync which is interrupted can go on.
+        entries |= {
+            ref: entries[ref]._replace(approved=approve) for ref in refs - {*replaced} & entries.keys()
+        }
+    elif approve and policy.may_release and not any(entry.approved == approve for entry in entries.values()):
+        stale = "prune.approve does not match the deletions of this plan, so it permits nothing"
+        warnings += (Problem(stale, Location(SETTINGS_FILE), "remove it once it has served"),)
     empty = plan.desired.is_empty and (bool(doomed) or not (approve or plan.desired.objects))
     is_permitted = approved or policy.allow_mass_delete or not (empty or len(doomed) > limit)
     refusal = None if is_permitted else _refusal(doomed, limit, empty=empty)
     return replace(plan, state=replace(plan.state, entries=entries), warnings=warnings, refusal=refusal)
+
+
+def _replacements(plan: Plan) -> Iterator[ObjectRef]:
+    """With those that a failed request has left undecided, or it would let a commit past the guard."""
+    for step in plan.steps(Apply):
+        is_undecided = step.verdict and step.verdict.action is Action.FAILED and not step.is_refused
+        if step.replaces or (is_undecided and step.object.may_be_replaced):
+            yield step.ref
+    for ref in plan.decided.keys() & plan.desired.objects.keys() & plan.state.entries.keys():
+        wanted = plan.desired.objects[ref]
+        is_changed = plan.state.entries[ref].sent != wanted.digest
+        if (
+            isinstance(plan.observed.live[ref], Unknown)
+            and is_changed
+            and wanted.is_marked(wellknown.REPLACE, "true")
+        ):
+            yield ref
 
 
 def deletion_digest(doomed: Iterable[object]) -> str:

@@ -51,6 +51,9 @@ class Policy:
     applysets: tuple[str, ...] = ()
     """Ours, then that of a project that we are taking over."""
     prune: bool = True
+    replace: bool = True
+    is_first_of_two: bool = False
+    """A later Plan of the same sync releases and prunes."""
     allow_mass_delete: bool = False
     wait: bool = False
     batch_size: int = defaults.BATCH_SIZE
@@ -59,3 +62,7 @@ class Policy:
     """Objects whose drift is not repaired for now, each with the reason."""
     rolling: Collection[ObjectRef] = ()
     """What an earlier pass of this revision was still waiting for."""
+
+    @property
+    def may_release(self) -> bool:
+        return self.prune and not self.is_first_of_two

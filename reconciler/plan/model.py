@@ -100,13 +100,17 @@ class Plan:
         )
         return replace(self, batches=tuple(batches))
 
+    def without(self, is_unwanted: Callable[[Step], bool]) -> "Plan":
+        batches = (tuple(step for step in batch if not is_unwanted(step)) for batch in self.batches)
+        return replace(self, batches=tuple(filter(None, batches)))
+
     @property
     def deletes(self) -> bool:
-        return self.desired.resolution.lets_go or any(
+        return self.desired.resolution.gives_back or any(
             step.action is PruneAction.DELETE for step in self.steps(Prune)
         )
 
-    def excuses(self, change: Change) -> bool:
+    def only_warns(self, change: Change) -> bool:
         """Whoever can label an object must not be able to fail the sync, and with it stop all pruning."""
         wanted = self.desired.objects.get(change.ref)
         is_claimed = wanted is not None and wanted.part in self.desired.yielding

@@ -7,7 +7,7 @@ from functools import partial
 from reconciler.core import wellknown
 from reconciler.core.facts import Unknown
 from reconciler.core.memo import Memo
-from reconciler.core.objects import CRD, SECRET, ObjectRef, dig, is_kept
+from reconciler.core.objects import CRD, SECRET, ObjectRef, dig, is_kept, is_terminating, labels_of
 from reconciler.core.problems import Location, Problem
 from reconciler.core.state import Entry, State
 from reconciler.core.text import some
@@ -75,11 +75,24 @@ def _compare(
         each = memo.get(
             (wanted, version, given), partial(Comparison, wanted, observed.resources[ref], live, *given)
         )
-        if refused := obstacle(each, policy.applysets):
+        if not _is_being_replaced(each, policy) and (refused := obstacle(each, policy.applysets)):
             decided[ref] = refused
         else:
             objects[ref] = each
     return objects, decided
+
+
+def _is_being_replaced(each: Comparison, policy: Policy) -> bool:
+    """An earlier pass has deleted it, and waits for its end."""
+    is_ours = each.live and labels_of(each.live).get(wellknown.PART_OF) in policy.applysets
+    return bool(
+        each.ref in policy.rolling
+        and each.entry
+        and not each.entry.uid
+        and each.live
+        and is_ours
+        and is_terminating(each.live)
+    )
 
 
 def _versions(wanted: Desired, observed: Observation) -> tuple[tuple[ObjectRef, str], ...]:
@@ -161,8 +174,15 @@ def _apply_batches(
                 settled.append(each.ref)
             else:
                 yields = each.desired.part in desired.yielding
-                is_repair = not (each.is_changed_in_git or each.is_settled or each.restart_causes)
-                steps.append(Apply(each, yields or is_repair, yields))
+                is_repair = not (
+                    each.is_changed_in_git or each.is_settled or (each.live and each.restart_causes)
+                )
+                resumed = (
+                    each.desired.change(Action.REPLACE, f"changed in {each.revision}")
+                    if _is_being_replaced(each, policy)
+                    else None
+                )
+                steps.append(Apply(each, yields or is_repair, yields, resumed))
         due.update(step.ref for step in steps)
         yield from waits([ref for ref in settled if ref in policy.rolling])
         # A volume claim may bind only once its pod exists, so it is awaited with the whole level.
@@ -177,19 +197,21 @@ def _apply_batches(
 def _carried_over(
     entries: Mapping[ObjectRef, Entry], desired: DesiredState, forgotten: list[ObjectRef]
 ) -> dict[ObjectRef, Entry]:
-    """A document may have moved.
-
-    A mark to keep must outlive an apply that fails, as the next commit may drop it.
-    """
+    """Takes each object's place and `prune: "false"` from git now, since its apply may fail."""
     carried = dict(entries)
     for ref in forgotten:
         del carried[ref]
     for ref, each in desired.objects.items():
         if entry := carried.get(ref):
-            now = (str(each.document.location), *each.part, is_kept(each.manifest), "")
+            now = (
+                str(each.document.location),
+                *each.part,
+                is_kept(each.manifest),
+                "" if entry.uid else entry.approved,
+            )
             if now != (entry.source, entry.owner, entry.part, entry.keep, entry.approved):
                 carried[ref] = entry._replace(
-                    source=now[0], owner=now[1], part=now[2], keep=now[3], approved=""
+                    source=now[0], owner=now[1], part=now[2], keep=now[3], approved=now[4]
                 )
     return carried
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from reconciler.core import wellknown
-from reconciler.core.objects import ObjectRef, annotations_of
+from reconciler.core.objects import CRD, NAMESPACE, ObjectRef, annotations_of, dig
 from reconciler.plan.ignore import scaled_by
 from reconciler.plan.order import Stage, stage_of
 from reconciler.plan.prune import Prune, PruneAction
@@ -16,7 +16,8 @@ from reconciler.spec.references import parse_references
 
 # The control plane removes these itself, with no help from anything that a project could delete.
 _CONTROL_PLANE_FINALIZER = re.compile(
-    r"foregroundDeletion|orphan|(?:[\w.-]+\.)?(?:kubernetes|k8s)\.io(?:/.*)?"
+    r"foregroundDeletion|orphan|(?:(?:batch|resource|service)\.)?kubernetes\.io/.*"
+    r"|customresourcecleanup\.apiextensions\.k8s\.io|networking\.k8s\.io/service-cidr-finalizer"
 )
 _OPERATORS = frozenset(("apps", kind) for kind in ("DaemonSet", "Deployment", "StatefulSet"))
 _RIGHTS = frozenset(("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "ServiceAccount"))
@@ -28,6 +29,7 @@ def prune_batches(
     leaving = {step.ref: step for step in steps if step.action is not PruneAction.RELEASE} | dict(terminating)
     after = _dependants(leaving)
     _add_finalized(leaving, after)
+    _add_contents(leaving, after)
     # An autoscaler goes before its target, whose draining it would undo.
     ranks = {
         step.ref: (-stage_of(step.ref), 0 if scaled_by(step.live) else 1)
@@ -44,10 +46,7 @@ def prune_batches(
 
 
 def _dependants(leaving: Mapping[ObjectRef, Prune]) -> dict[ObjectRef, set[ObjectRef]]:
-    """For each object, those whose `depends-on` names it or its spec.
-
-    Git has lost them; the live object has not.
-    """
+    """For each object, those whose `depends-on` names it or its spec. That is read from the live objects."""
     meanings = defaultdict(list)
     for ref, step in leaving.items():
         for name in (str(ref), step.entry.owner):
@@ -61,6 +60,19 @@ def _dependants(leaving: Mapping[ObjectRef, Prune]) -> dict[ObjectRef, set[Objec
                 ):
                     dependants[need].add(ref)
     return dependants
+
+
+def _add_contents(leaving: Mapping[ObjectRef, Prune], after: dict[ObjectRef, set[ObjectRef]]) -> None:
+    """A Namespace or a CRD would take with it what has to wait."""
+    crds = {
+        (dig(step.live, "spec", "group"), dig(step.live, "spec", "names", "kind")): ref
+        for ref, step in leaving.items()
+        if ref.group_kind == CRD
+    }
+    for ref in [ref for ref, firsts in after.items() if firsts]:
+        for container in (ObjectRef(*NAMESPACE, "", ref.namespace), crds.get(ref.group_kind)):
+            if container and container in leaving:
+                after[container].add(ref)
 
 
 def _add_finalized(leaving: Mapping[ObjectRef, Prune], after: dict[ObjectRef, set[ObjectRef]]) -> None:

@@ -9,12 +9,12 @@ from functools import lru_cache
 from reconciler import process
 from reconciler.core import limits
 from reconciler.core.objects import Manifest
-from reconciler.core.problems import failure
+from reconciler.core.problems import Failure, Problem
 
 Answers = dict[str, bool | str]
 """By the name of an expression: its value, or why it has none."""
 
-_TOO_COSTLY = "takes too much time or memory"
+TOO_COSTLY = "takes too much time or memory"
 # -P keeps the working directory, which may be a pull request's checkout, off the module path.
 _WORKER = (sys.executable, "-P", "-m", "reconciler.spec.cel_worker")
 
@@ -41,8 +41,10 @@ def _ask(questions: list[tuple[str, Manifest | None]], *, give_up: bool = False)
         answers |= {index: json.loads(line) for index, line in zip(left, lines, strict=False)}
         if len(lines) < len(left):
             culprit = questions[left[len(lines)]][0]
-            answers |= {index: _TOO_COSTLY for index in left if questions[index][0] == culprit}
+            answers |= {index: TOO_COSTLY for index in left if questions[index][0] == culprit}
             if give_up:
+                # Something else may have killed the worker.
+                _run.cache_clear()
                 return [answers.get(index, True) for index in range(len(questions))]
     return [answers[index] for index in range(len(questions))]
 
@@ -56,5 +58,7 @@ def _run(questions: str) -> list[bytes]:
         printed = late.stdout or b""
     ready, *answers = printed.splitlines() or [b""]
     if not ready:
-        raise failure("the health rules cannot be run", hint="is cel-expr-python installed?")
+        raise Failure(
+            Problem("the health rules cannot be run", hint="is cel-expr-python installed?", transient=True)
+        )
     return answers

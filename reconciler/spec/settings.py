@@ -1,6 +1,7 @@
 """reconciler.yaml, and the settings that hold for one target."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
@@ -185,5 +186,9 @@ def _check_expressions(settings: Settings, document: Document) -> None:
     }
     if wrong := cel.mistakes(list(written.values())):
         raise Failure(
-            *(document.problem(path, wrong[each]) for path, each in written.items() if each in wrong)
+            *(
+                replace(document.problem(path, wrong[each]), transient=wrong[each] == cel.TOO_COSTLY)
+                for path, each in written.items()
+                if each in wrong
+            )
         )

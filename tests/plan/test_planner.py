@@ -11,7 +11,8 @@ from reconciler.core.objects import with_value
 from reconciler.core.quantities import amount
 from reconciler.kinds.base import Resolution
 from reconciler.plan.blockers import clear_the_way, possible_blockers
-from reconciler.plan.guards import deletion_digest
+from reconciler.plan.change import Action
+from reconciler.plan.guards import deletion_digest, guarded
 from reconciler.plan.model import Apply
 from reconciler.plan.prune import Prune
 from tests.plan.world import World, outline
@@ -153,7 +154,11 @@ def test_a_namespace_stays_while_something_of_ours_is_in_it():
 
 @pytest.mark.parametrize(
     ("finalizer", "waiting"),
-    [("example.com/cleanup", {"web", "account", "b"}), ("kubernetes.io/pvc-protection", set())],
+    [
+        ("example.com/cleanup", {"web", "account", "b"}),
+        ("snapshot.storage.kubernetes.io/volumesnapshot-bound-protection", {"web", "account", "b"}),
+        ("kubernetes.io/pvc-protection", set()),
+    ],
 )
 def test_what_may_remove_a_finalizer_goes_after_its_object(finalizer, waiting):
     world = World(A, B, ACCOUNT, deployment(), gadget("shop"))
@@ -215,3 +220,53 @@ def test_the_holder_of_a_node_port_goes_first(port, steps):
 )
 def test_amounts_are_equal_in_any_spelling(first, second):
     assert amount(first) == amount(second) != amount("3")
+
+
+def test_a_namespace_waits_with_what_has_to_wait_in_it():
+    home = manifest("v1", "Namespace", "shop")
+    world = World(config_map("stays", "other"), home, deployment(), gadget("other"))
+    world.edit("one", FINALIZERS, ["example.com/cleanup"])
+    plan = world.plan(config_map("stays", "other"), settings={"prune": {"protect": []}})
+    assert world.ref("web") in next(step.after for step in plan.steps(Prune) if step.ref.name == "shop")
+
+
+def test_a_repair_stays_urgent_until_it_is_done():
+    restarting = deployment(annotations={"reconciler.dev/restart-on": "ConfigMap/a"})
+    world = World(A, restarting)
+    world.live[world.ref("web")] = None
+    for _ in range(2):
+        plan = world.plan(A, restarting)
+        world.entries = plan.state.entries
+        assert [step.urgent for step in plan.steps(Apply)] == [True]
+
+
+def replaceable(value):
+    return [
+        config_map(name, annotations={"reconciler.dev/replace": "true"}, data={"k": value}) for name in "abc"
+    ]
+
+
+def with_verdicts(plan, action):
+    return guarded(plan.with_applies(lambda step: replace(step, verdict=step.object.desired.change(action))))
+
+
+def test_a_replacement_whose_dry_run_failed_counts_against_the_limit():
+    plan = World(*replaceable("1")).plan(*replaceable("2"), settings={"prune": {"limit": 2}})
+    assert "3 deletions" in with_verdicts(plan, Action.FAILED).refusal.message
+
+
+def test_approved_replacements_can_be_made_over_several_passes():
+    world = World(*replaceable("1"))
+    settings = {"prune": {"limit": 0, "approve": deletion_digest(world.entries)}}
+    first = with_verdicts(world.plan(*replaceable("2"), settings=settings), Action.REPLACE)
+    done = World(replaceable("2")[0])
+    world.entries, world.live = first.state.entries | done.entries, world.live | done.live
+    second = with_verdicts(world.plan(*replaceable("2"), settings=settings), Action.REPLACE)
+    assert (first.refusal, second.refusal, outline(second)) == (None, None, ["apply b c"])
+
+
+def test_a_blocker_goes_in_the_first_of_two_rounds_and_nothing_else_does():
+    world = World(A, B, HOOK)
+    plan = world.plan(CHANGED)
+    plan = replace(plan, policy=replace(plan.policy, is_first_of_two=True))
+    assert outline(guarded(judged(plan, a=BY_HOOK))) == ["delete hook", "apply a"]

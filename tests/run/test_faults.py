@@ -163,3 +163,33 @@ def test_the_cluster_is_caught_up_with_after_etcd_is_restored(origin, start, rep
         eventually(lambda: value() == "2", 60)
         cluster.delete("ConfigMap", "a", "default")
         eventually(lambda: cluster.get("ConfigMap", "a", "default"))
+
+
+def test_a_refused_commit_with_a_new_name_stops_no_repair(origin, start, repo, cluster, namespace, value):
+    origin.push(at("1"))
+    runner = start().ready()
+    repo.configure(name=f"{namespace}-new")
+    origin.push(at("2"), at("3"))
+    runner.webhook()
+    eventually(lambda: "declared twice" in str(runner.status()["sourceErrors"]))
+    cluster.delete("ConfigMap", "a", namespace)
+    assert eventually(lambda: value("a")) == "1"
+
+
+def test_a_replacement_waits_for_the_old_object_without_failing(origin, start, cluster, live, value):
+    def frozen(text):
+        return config_map(
+            "a", annotations={"reconciler.dev/replace": "true"}, data={"k": text}, immutable=True
+        )
+
+    origin.push(frozen("1"))
+    runner = start().ready()
+    cluster.patch(live("ConfigMap", "a"), {"metadata": {"finalizers": ["example.com/slow"]}}, "a-controller")
+    origin.push(frozen("2"))
+    runner.webhook()
+    eventually(
+        lambda: runner.status()["lastPass"]["waiting"] and "wait" in runner.status()["lastPass"]["triggers"]
+    )
+    cluster.patch(live("ConfigMap", "a"), {"metadata": {"finalizers": None}}, "a-controller")
+    eventually(lambda: value("a") == "2")
+    assert "is being deleted" not in runner.log
