@@ -187,7 +187,7 @@ class Controller:
 
     def _elect(self, target: Target, project: Project, reasons: set[str]) -> None:
         inventory = target.inventory(project)
-        if target.leadership.contend(inventory, asking=bool(reasons & {ELECTION, _RESYNC})):
+        if target.leadership.contend(inventory, target.ended, asking=bool(reasons & {ELECTION, _RESYNC})):
             try:
                 inventory.load()
             except Failure:

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from reconciler.cluster.client import Client, path_of
+from reconciler.cluster.client import Client, named, path_of
 from reconciler.cluster.errors import ApiError
 from reconciler.cluster.informer import Informer
 from reconciler.cluster.lease import DAEMON, LEASES, Leases
@@ -35,14 +35,14 @@ class Leadership:
         lease = self._leases.get(self.identity) if self.identity else None
         return lease.writer if lease and lease.is_held else None
 
-    def contend(self, inventory: Inventory, *, asking: bool) -> bool:
+    def contend(self, inventory: Inventory, ended: Collection[Identity], *, asking: bool) -> bool:
         """Returns whether this replica has just become the leader.
 
-        A standby sends requests only if `asking`.
+        A standby sends requests only if `asking`, and deletes what Leases it holds of names that `ended`.
         """
         if is_new := inventory.identity != self.identity:
             self.stop_watching()
-            self.identity, self._probed_version = inventory.identity, 0
+            self.identity = inventory.identity
         if not (asking or is_new or self.writer):
             return False
         if self.writer and self._leases.holds(inventory.identities):
@@ -51,7 +51,7 @@ class Leadership:
         earlier, other = self.holder, self._leases.try_acquire(inventory.identities)
         self.holder = other or self._leases.holder
         if other:
-            self._leases.release()
+            self._leases.release(delete=ended)
         self._watch(inventory.identity)
         if self.holder != earlier or not other:
             log.info("standing by: %s holds the Lease" if other else "leading as %s", self.holder)
@@ -80,32 +80,35 @@ class Leadership:
 
         Returns whether its versions have gone back, as after a restore.
         """
+        if (identity := self.identity) is None:
+            return False
+        informer, path = self._informer, path_of(LEASES, identity.state_namespace)
+        heard = max(self._probed_version, int(informer.version or 0) if informer else 0)
         try:
-            lease = self._request("GET")
+            # A list has the version of the whole store.
+            listed = self._client.transport.request(
+                "GET", path, {"fieldSelector": named(identity.object_name())}, urgent=True, retry_faults=False
+            )
         except ApiError as error:
             if error.status >= 500:
                 raise
             return False
-        before, self._probed_version = self._probed_version, version_number(lease) if lease else 0
-        return self._probed_version < before
+        self._probed_version = version_number(listed)
+        return self._probed_version < heard
 
     def wake_others(self) -> None:
         self._own_wake = secrets.token_hex(6)
         # If this fails, the others see the push at their next interval.
         with suppress(Failure):
-            self._request("PATCH", {"metadata": {"annotations": {_WAKE: self._own_wake}}})
-
-    def _request(self, method: str, patch: Manifest | None = None) -> Manifest | None:
-        if (identity := self.identity) is None:
-            return None
-        path, flavour = (
-            path_of(LEASES, identity.state_namespace, identity.object_name()),
-            "application/merge-patch+json",
-        )
-        answer: Manifest = self._client.transport.request(
-            method, path, body=patch, content_type=flavour, urgent=True, retry_faults=False
-        )
-        return answer
+            if identity := self.identity:
+                self._client.transport.request(
+                    "PATCH",
+                    path_of(LEASES, identity.state_namespace, identity.object_name()),
+                    body={"metadata": {"annotations": {_WAKE: self._own_wake}}},
+                    content_type="application/merge-patch+json",
+                    urgent=True,
+                    retry_faults=False,
+                )
 
     def _notice(self, before: Manifest | None, after: Manifest | None) -> None:
         led, lease = self.writer, self._leases.get(self.identity) if self.identity else None

@@ -47,12 +47,15 @@ class Target:
         self._inventories[key].refresh(self.reader)
         return self._inventories[key]
 
+    @property
+    def ended(self) -> list[Identity]:
+        return [identity for each in self._inventories.values() for identity in each.ended]
+
     def keep_only(self, project: Project) -> None:
         """Lets go of the Leases and inventories that a rename, or a refused one, has left over."""
         own = self._inventories.get((project.identity, project.former))
         if own:
-            ended = [identity for each in self._inventories.values() for identity in each.ended]
-            self.leadership.release(own.identities, ended)
+            self.leadership.release(own.identities, self.ended)
             self._inventories = {(own.identity, own.former): own}
 
     def resync(self) -> None:

@@ -11,7 +11,7 @@ from reconciler.core import backoff
 from reconciler.core.problems import Failure, Problem
 from reconciler.core.text import count, some
 from reconciler.engine.project import Project
-from reconciler.engine.result import Level, Result, result_of
+from reconciler.engine.result import Level, Result, result_of, secrets_of
 from reconciler.execute.control import Control
 from reconciler.execute.executor import Executor
 from reconciler.health.assessor import Assessor
@@ -40,6 +40,7 @@ def execute(
     reader: Reader,
     control: Control,
 ) -> Result:
+    secrets_of(plan)
     # After a restart on a bad commit, `run` goes back to the revision that is stored.
     inventory.save(writer, plan.state, with_revision=not control.blocking)
     executor, errors = Executor(plan, writer, reader, assessor_for(plan, reader), control), list[Problem]()
@@ -50,7 +51,7 @@ def execute(
     except Halted as error:
         errors += error.problems
     writer.throttle.backlog = 0
-    if control.stopping():
+    if control.stopping() and executor.remaining:
         errors.append(Problem("stopped before the end; the next sync goes on from here"))
     why = (
         f"it waits for {some(executor.waiting)}"

@@ -92,6 +92,7 @@ def compare(base: Snapshot, project: Project, policy: Policy) -> Result:
         project, guarded(plan.with_applies(lambda step: replace(step, verdict=_compared(step.object))))
     )
     result.level = Level.OFFLINE
+    result.changes.sort(key=lambda change: () if change.ref in new.objects else change.ref)
     result.changes = [*map(_with_drain, result.changes), *_hanging_on_live_facts(earlier, old, project, new)]
     return blamed(result, base.revision)
 

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -124,6 +125,9 @@ class Repo:
     def spawn(self, *arguments, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         environment = os.environ | self._environment()
+        # A shell starts its background jobs with SIGINT ignored, which a child would inherit.
+        if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+            signal.signal(signal.SIGINT, lambda *_: None)
         return subprocess.Popen(
             [*self.program, *map(str, arguments)], cwd=self.folder, env=environment, **pipes | options
         )
