@@ -41,6 +41,10 @@ def sample(name):
     return json.loads((SAMPLES / name).read_text())
 
 
+def decoded(parent, *shards):
+    return store.decode_state(parent, {each["metadata"]["name"]: each for each in shards})[0]
+
+
 def unpacked(stored):
     [packed] = stored["binaryData"].values()
     return json.loads(gzip.decompress(base64.b64decode(packed)))
@@ -56,7 +60,7 @@ def test_the_current_formats_have_samples():
 
 
 def test_state_1_opens_whole():
-    written, state = unpacked(sample("state-1.json")), store.decode_state([sample("state-1.json")])
+    written, state = unpacked(sample("state-1.json")), decoded(sample("state-1.json"))
     rows = [ref._asdict() | entry._asdict() for ref, entry in sorted(state.entries.items())]
     assert [[row[column] for column in written["columns"]] for row in rows] == written["objects"]
     assert state.entries[ObjectRef("", "ConfigMap", "sample", "settings")].keep
@@ -65,7 +69,7 @@ def test_state_1_opens_whole():
 
 
 def test_the_memory_of_claims_in_state_1_has_every_field_that_is_needed():
-    [workers] = store.decode_state([sample("state-1.json")]).memory["claims"].values()
+    [workers] = decoded(sample("state-1.json")).memory["claims"].values()
     assert Record.__required_keys__ <= workers["ranker"].keys()
     assert workers["embedder"].keys() <= Record.__annotations__.keys()
 
@@ -80,7 +84,7 @@ def test_a_sync_goes_on_from_the_inventory_and_grants_of_state_1(cluster, sandbo
         assert synced.change("ConfigMap/settings")["reason"] == "drift: deleted from the cluster"
         # Without the memory, the name would decide who is served first.
         assert "Deployment/z-first" in synced.actions and "Deployment/a-second" not in synced.actions
-        memory = store.decode_state([cluster.get("ConfigMap", "reconciler.sample", "sample")]).memory
+        memory = decoded(cluster.get("ConfigMap", "reconciler.sample", "sample")).memory
         assert memory["gpu"] == unpacked(sample("state-1.json"))["memory"]["gpu"]
     finally:
         cluster.delete("Namespace", "sample")

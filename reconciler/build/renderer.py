@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from multiprocessing import Pipe
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reconciler.core import limits
 from reconciler.core.problems import Failure, Location, Problem
@@ -28,9 +28,16 @@ class Exhausted(Failure):
     """The templates have used up what they may take together, so no single one is at fault."""
 
 
+class Scope(NamedTuple):
+    """What an app's own templates can include."""
+
+    files: dict[str, bytes]
+    sees_project: bool
+
+
 class Renderer:
     def __init__(self, files: Mapping[str, bytes]) -> None:
-        self._files = files
+        self.files = files
         self._worker: _Worker | None = None
         self._spent = 0.0
         self._values = 0
@@ -39,10 +46,14 @@ class Renderer:
     def own_template(self, kind: str) -> str | None:
         """The repository's template for a kind, if it has one."""
         stem = f"templates/{kind.lower()}"
-        return next((name for name in (f"{stem}.yaml.j2", f"{stem}.yml.j2") if name in self._files), None)
+        return next((name for name in (f"{stem}.yaml.j2", f"{stem}.yml.j2") if name in self.files), None)
 
-    def render_file(self, file: str, variables: Mapping[str, Any]) -> list[Document]:
-        text, parsed = self._in_worker("render", file, variables)
+    def render_file(
+        self, file: str, variables: Mapping[str, Any], scope: Scope | None = None
+    ) -> list[Document]:
+        if scope and not (self._worker and self._worker.scope is scope):
+            self._in_worker("enter", file, scope)
+        text, parsed = self._in_worker("render in app" if scope else "render", file, variables)
         # The text is kept, for placing problems, even where it holds no value.
         self._values += max(sum(each.size for each in parsed), len(text.content) // 32, len(text.origins))
         return documents_in(text, parsed)
@@ -58,7 +69,7 @@ class Renderer:
         Runs in the worker too, since a schema's patterns can take any time.
         """
         file = f"schemas/{kind.lower()}.json"
-        if file not in self._files:
+        if file not in self.files:
             return document.body.get("spec") or {}
         # The file's text is only needed to place a problem, and most documents have none.
         bare = replace(document, text=Text(document.text.file, "{}"), number=0, prefix=())
@@ -69,9 +80,13 @@ class Renderer:
 
     def rest(self) -> None:
         """Ends the worker, and with it one round's allowances. It starts again when needed."""
+        self.renew()
+        self._stop_worker()
+
+    def renew(self) -> None:
+        """Each app has allowances of its own, so that it cannot use up another's."""
         self._spent, self._values = 0.0, 0
         self._ran_away.clear()
-        self._stop_worker()
 
     def _stop_worker(self) -> None:
         if self._worker:
@@ -96,10 +111,11 @@ class Renderer:
             )
         if self._values > limits.VALUES:
             raise Exhausted(Problem(f"the templates together give more than {limits.VALUES:,} values"))
-        self._worker = self._worker or _Worker(self._files)
+        self._worker = self._worker or _Worker(self.files)
         started = time.monotonic()
         try:
             answer = self._worker.ask((task, file, argument), limits.TEMPLATE_SECONDS)
+            self._worker.scope = argument if task == "enter" else self._worker.scope
         except (EOFError, OSError):
             self._stop_worker()
             bounds = f"{limits.TEMPLATE_SECONDS:g}s or {limits.TEMPLATE_MEMORY // limits.MIB} MiB"
@@ -114,6 +130,7 @@ class Renderer:
 
 class _Worker:
     def __init__(self, files: Mapping[str, bytes]) -> None:
+        self.scope: Scope | None = None
         self._connection, theirs = Pipe()
         with theirs:
             # It gets no token from the environment, and -P keeps the repository off its import path.

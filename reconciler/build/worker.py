@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def serve(parent: "Connection[Any, Any]") -> None:
     files = parent.recv()
-    environment = Environment(files)
+    environment = in_app = Environment(files)
 
     @cache
     def schema(file: str) -> "UserSchema":
@@ -32,9 +32,13 @@ def serve(parent: "Connection[Any, Any]") -> None:
         # Ends a runaway even if the parent, which would have done so, was killed.
         signal.alarm(int(limits.TEMPLATE_SECONDS) * 3)
         try:
-            parent.send(
-                environment.render(file, argument) if task == "render" else schema(file).check(argument)
-            )
+            if task == "enter":
+                in_app = Environment((files if argument.sees_project else {}) | argument.files)
+                parent.send("ready")
+            elif task == "check":
+                parent.send(schema(file).check(argument))
+            else:
+                parent.send((in_app if task == "render in app" else environment).render(file, argument))
         except Failure as error:
             parent.send(error)
         signal.alarm(0)

@@ -13,11 +13,13 @@ from typer.core import TyperGroup
 
 from reconciler import __version__
 from reconciler.cli import (
+    apps,
     demo,
     destroy,
     gc,
     init,
     install,
+    operating,
     plan,
     preview,
     render,
@@ -66,6 +68,11 @@ for command in (
     preview.preview,
     sync.sync,
     status.status,
+    apps.apps,
+    operating.history,
+    operating.suspend,
+    operating.resume,
+    operating.rollback,
     gc.gc,
     destroy.destroy,
     run.run,

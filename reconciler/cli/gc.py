@@ -28,7 +28,7 @@ def gc(
         project = load(source.read(), where.target)
         with cluster.session(project, writes=not dry_run) as (client, control):
             sweeps = sweeps_of(project, scheduled_too=True)
-            document = result_document(
-                collect(project, sweeps, client, Reader(client), control, dry_run=dry_run)
-            )
+            result = collect(project, sweeps, client, Reader(client), control, dry_run=dry_run)
+    result.errors += (problem for app in project.apps.values() for problem in app.problems)
+    document = result_document(result)
     show(document, output, gc_lines(document))

@@ -36,6 +36,8 @@ def install(
     ] = None,
     replicas: Annotated[int, typer.Option(min=1, metavar="N", help="Of `run`; one leads.")] = 2,
     interval: options.Interval = defaults.INTERVAL,
+    wait: options.Wait = False,
+    timeout: options.Timeout = defaults.TIMEOUT,
     preview: Annotated[
         bool, typer.Option("--preview", help="Print a read-only role for CI instead, without Secrets.")
     ] = False,
@@ -77,6 +79,7 @@ def install(
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--schedule") from None
     options.interval_seconds(interval)
+    options.seconds(timeout, "--timeout")
     with reporting(output):
         address = parse_address(url)
         if address.login or address.query:
@@ -95,7 +98,18 @@ def install(
         if preview:
             manifests = previewer(project, confined)
         elif image := image or project.settings.image:
-            wishes = Wishes(address.url, ref, path, image, git_secret, schedule, replicas, interval)
+            wishes = Wishes(
+                address.url,
+                ref,
+                path,
+                image,
+                git_secret,
+                schedule,
+                replicas,
+                interval,
+                wait,
+                None if timeout == defaults.TIMEOUT else timeout,
+            )
             manifests = runner(project.identity, wishes, confined)
         else:
             raise failure(

@@ -71,3 +71,6 @@ GitCredentials = Annotated[
         help="A mounted Secret, read again at every fetch.",
     ),
 ]
+Apps = Annotated[
+    list[str] | None, typer.Option("--app", metavar="NAME", help="Only this app. Repeat it for several.")
+]

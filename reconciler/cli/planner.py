@@ -41,6 +41,7 @@ class Planner:
     exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit with 3 if changes are pending.")] = (
         False
     )
+    apps: options.Apps = None
     no_prune: options.NoPrune = False
     allow_mass_delete: options.AllowMassDelete = False
     cluster: groups.Cluster
@@ -57,7 +58,11 @@ class Planner:
         """Compares with `base`, or else with the cluster."""
         from reconciler.plan.inputs import Policy
 
-        policy = Policy(prune=not self.no_prune, allow_mass_delete=self.allow_mass_delete)
+        policy = Policy(
+            prune=not self.no_prune,
+            allow_mass_delete=self.allow_mass_delete,
+            only=project.named(self.apps or ()),
+        )
         if base is None:
             return self._against_cluster(project, policy)
         from reconciler.engine.offline import compare

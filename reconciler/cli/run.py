@@ -67,7 +67,7 @@ def run(
         raise typer.BadParameter("write HOST:PORT, such as 127.0.0.1:8080", param_hint="--listen")
     seconds, patience = options.interval_seconds(interval), pace.seconds
     service = Service(
-        lambda commit: Source(location, commit or revision.ref, revision.path, git_credentials),
+        lambda: Source(location, revision.ref, revision.path, git_credentials),
         revision.target,
         lambda project: cluster.connect(project, writes=True, attended=False),
         seconds,

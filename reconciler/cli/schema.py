@@ -44,9 +44,10 @@ def schema(
 
 def schema_files() -> dict[str, str]:
     from reconciler.kinds import PACKAGE_OF, kind_named
+    from reconciler.spec.app import APP, AppSpec
     from reconciler.spec.schemas import all_schemas
 
-    schemas = all_schemas({name: kind_named(name).models[name] for name in PACKAGE_OF})
+    schemas = all_schemas({name: kind_named(name).models[name] for name in PACKAGE_OF} | {APP: AppSpec})
     return {f"{name}.json": json.dumps(each, indent=2) + "\n" for name, each in schemas.items()}
 
 

@@ -8,6 +8,7 @@ from reconciler.cli import groups, options
 def status(
     *,
     where: groups.Where,
+    apps: options.Apps = None,
     spec: Annotated[
         str | None,
         typer.Option(metavar="KIND/NAMESPACE/NAME", help="Open one spec into its nodes, claims or queue."),
@@ -27,6 +28,7 @@ def status(
     from reconciler.engine import status as statuses
     from reconciler.engine.commands import request_for
     from reconciler.engine.project import load
+    from reconciler.plan.inputs import Policy
     from reconciler.report.document import status_document
     from reconciler.report.terminal import status_lines
     from reconciler.spec.references import parse_reference
@@ -38,6 +40,8 @@ def status(
     with reporting(output), where.open() as source:
         project = load(source.read(), where.target)
         with cluster.connect(project) as client:
-            result, rows = statuses.status(request_for(project, client))
+            result, rows = statuses.status(
+                request_for(project, client, Policy(only=project.named(apps or ())))
+            )
         document = status_document(result, statuses.select(rows, wanted) if wanted else rows)
     show(document, output, status_lines(document, opened=bool(wanted)))

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 def sync(
     *,
     where: groups.Where,
+    apps: options.Apps = None,
     git_credentials: options.GitCredentials = None,
     plan: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Do just what plan --out saved there, or refuse.")
@@ -46,6 +48,11 @@ def sync(
     with reporting(output), where.open(git_credentials) as source:
         saved = _read_plan(plan, pace.no_prune, allow_mass_delete) if plan else None
         project = load_to_sync(source, where.target)
+        policy = replace(policy, only=project.named(apps or ()))
+        if saved and policy.only not in (None, frozenset(saved.apps or ())):
+            raise failure(
+                "refused: the plan was made for other apps", hint="pass --app to `plan --out` instead"
+            )
         with cluster.session(project, writes=True, timeout=patience) as (client, control):
             if saved:
                 result = sync_saved(saved, project, source, client, policy, control, masking)

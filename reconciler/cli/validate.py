@@ -4,6 +4,7 @@ from reconciler.cli import groups, options
 def validate(
     *,
     where: groups.Where,
+    apps: options.Apps = None,
     output: options.Output = options.Format.TEXT,
 ) -> None:
     """Report every mistake in a repository, with no cluster.
@@ -21,6 +22,6 @@ def validate(
     from reconciler.report.document import validation_document
 
     with reporting(output), where.open() as source:
-        document = validation_document(offline.validate(source.read(), where.target))
+        document = validation_document(offline.validate(source.read(), where.target, apps or ()))
     found = f"Valid: {count(document['specs'], 'spec')} and {count(document['manifests'], 'manifest')}."
     show(document, output, [found] if document["valid"] else [])

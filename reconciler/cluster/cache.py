@@ -28,6 +28,7 @@ class _Key(NamedTuple):
     namespace: str
     selector: Selector
     name: str
+    account: str | None
 
 
 @dataclass
@@ -46,6 +47,12 @@ class CachedReader(Reader):
         super().__init__(client)
         self._handler, self._cache = handler, _Cache()
         self._is_passive = self._reads_facts_afresh = False
+        self._account: str | None = None
+
+    def acting_as(self, account: str | None) -> Self:
+        reader = copy(self)
+        reader.client, reader._account = self.client.acting_as(account), account or self._account
+        return reader
 
     def discovery(self) -> Discovery:
         self._cache.discovery = found = self._cache.discovery or discover(self.client.transport)
@@ -65,7 +72,7 @@ class CachedReader(Reader):
     def collection(
         self, resource: Resource, namespace: str, selector: Selector, name: str = "", view: View = contents
     ) -> Fact:
-        cache, key = self._cache, _Key(resource, namespace, selector, name)
+        cache, key = self._cache, _Key(resource, namespace, selector, name, self._account)
         if (wider := key._replace(namespace="")) in cache.informers:
             key = wider
         cache.used.add(key)
@@ -106,7 +113,6 @@ class CachedReader(Reader):
                 informer.anticipate(item, deleted=now is None)
 
     def invalidate(self) -> None:
-        """Forgets all that no informer keeps current."""
         self._cache.discovery = None
         self._cache.refusals.clear()
         self._cache.gone_jobs.clear()

@@ -58,6 +58,14 @@ class Client:
         writer._fence = fence
         return writer
 
+    def acting_as(self, account: str | None) -> Self:
+        """`account` is the namespace/name of a ServiceAccount."""
+        if account is None:
+            return self
+        other = copy(self)
+        other.transport = self.transport.acting_as(f"system:serviceaccount:{account.replace('/', ':')}")
+        return other
+
     def __enter__(self) -> Self:
         return self
 

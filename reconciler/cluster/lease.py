@@ -28,6 +28,10 @@ _POLL = 0.5
 _ATTEMPTS = 8
 
 
+class LedByRun(Failure):
+    """The Lease is held for good."""
+
+
 class Leases:
     """Those of one process: a project's own, and for a while that of a project that it takes over."""
 
@@ -57,9 +61,9 @@ class Leases:
         deadline, announced, identity = time.monotonic() + timeout, None, identities[0]
         while other := self.try_acquire(identities):
             if other.startswith(f"{DAEMON}@"):
-                raise failure(
-                    f"`reconciler run` leads {identity} ({other}) and would undo this",
-                    hint="push the change to the branch that it follows, or stop it first",
+                hint = "push the change to the branch that it follows, or stop it first"
+                raise LedByRun(
+                    Problem(f"`reconciler run` leads {identity} ({other}) and would undo this", hint=hint)
                 )
             if time.monotonic() > deadline or stopping():
                 raise failure(f"{other} is still writing to {identity}", hint="raise --timeout")

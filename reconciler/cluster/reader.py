@@ -58,6 +58,17 @@ class Reader:
         if ref.group_kind == CRD or ref.kind == "APIService":
             self._discovery = None
 
+    def invalidate(self) -> None:
+        """Forgets all that no informer keeps current."""
+        self._discovery = None
+
+    def acting_as(self, account: str | None) -> "Reader":
+        if account is None:
+            return self
+        reader = Reader(self.client.acting_as(account))
+        reader._discovery = self._discovery
+        return reader
+
     def facts(self, discovery: Discovery, queries: Iterable[Query]) -> dict[Query, Fact]:
         def answer(query: Query) -> tuple[Query, Fact]:
             resource = discovery.find(query.api_version, query.kind)

@@ -6,9 +6,10 @@ import re
 import threading
 import time
 from collections.abc import Callable, Mapping
+from copy import copy
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlencode
 
 import urllib3
@@ -19,7 +20,7 @@ from reconciler.cluster.credentials import Credentials, Session
 from reconciler.cluster.errors import UNCONVERTIBLE, ApiError, Halted
 from reconciler.cluster.throttle import Throttle
 from reconciler.core import backoff
-from reconciler.core.problems import Problem
+from reconciler.core.problems import Problem, failure
 
 JSON = "application/json"
 
@@ -49,6 +50,18 @@ class Transport:
         self._credentials = credentials
         self._closed = threading.Event()
         self._clock_offset = 0.0
+        self._identity: dict[str, str] = {}
+
+    def acting_as(self, user: str) -> Self:
+        """On the same connections.
+
+        A second impersonation would replace the first, and so could gain rights.
+        """
+        if self._credentials.session().impersonation:
+            raise failure(f"cannot act as {user}, since the kubeconfig impersonates someone already")
+        other = copy(self)
+        other._identity = {"Impersonate-User": user}
+        return other
 
     def now(self) -> float:
         """The server's time, so that ages and Leases do not hang on this machine's clock."""
@@ -70,6 +83,7 @@ class Transport:
         urgent: bool = False,
         retry_faults: bool = True,
         fence: Fence | None = None,
+        as_text: bool = False,
     ) -> Any:
         """The decoded answer. An `urgent` request upholds the Lease, so it does not queue."""
         headers = {"Accept": accept, "Accept-Encoding": "gzip", "Content-Type": content_type}
@@ -86,7 +100,7 @@ class Transport:
             fence=fence,
         )
         try:
-            return json.loads(answer.data)
+            return answer.data.decode(errors="replace") if as_text else json.loads(answer.data)
         except ValueError:
             raise Halted(Problem(f"{self.host} does not answer like a Kubernetes API server")) from None
 
@@ -120,7 +134,7 @@ class Transport:
                         method,
                         url,
                         body=payload,
-                        headers=headers | _AGENT,
+                        headers=headers | _AGENT | self._identity,
                         timeout=urllib3.Timeout(connect=_CONNECT_TIMEOUT, read=timeout),
                         redirect=False,
                         preload_content=not stream,

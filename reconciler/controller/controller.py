@@ -18,6 +18,7 @@ from reconciler.controller.watchdog import Watchdog
 from reconciler.controller.workqueue import Handler, WorkQueue
 from reconciler.core.objects import format_time
 from reconciler.core.problems import Failure, Problem
+from reconciler.core.state import ROOT
 from reconciler.core.sweep import Sweep
 from reconciler.engine.collecting import collect, sweeps_of
 from reconciler.engine.project import Project
@@ -114,8 +115,13 @@ class Controller:
         self._publish()
 
     def _collect(self, _: set[str]) -> None:
-        sweeps, project, target = self._sweeps, self._revisions.good, self._target
-        if sweeps and project and target and (writer := target.leadership.writer):
+        sweeps, target = self._sweeps, self._target
+        if (
+            sweeps
+            and target
+            and (project := target.last and target.last.project)
+            and (writer := target.leadership.writer)
+        ):
             self._queue.add(COLLECT, "interval", self._interval)
             control = Control(stopping=lambda: self._sweeps != sweeps)
             try:
@@ -204,9 +210,11 @@ class Controller:
     def _pass(self, target: Target, reasons: set[str]) -> Result | None:
         """Tries the newest revision, and enforces the last good one if that does not pass."""
         revisions = self._revisions
+        if revisions.identified and target.inventory(revisions.identified).state.apps.keys() - {ROOT}:
+            revisions.admit_broken_root()
         result = self._try_candidate(target, reasons)
         if revisions.identified and not revisions.good:
-            revisions.fall_back(target.inventory(revisions.identified).state.revision)
+            revisions.fall_back(target.inventory(revisions.identified).state.applied_at(ROOT))
             result = self._try_candidate(target, reasons)
         if revisions.good and not result:
             self._elect(target, revisions.good, reasons)
@@ -265,23 +273,27 @@ class Controller:
         """Hands the enforced revision to what works beside the passes."""
         project, writer, identity = self._revisions.good, target.leadership.writer, target.leadership.identity
         self._recorder.leader = (writer, identity) if writer and identity else None
-        collects = project and writer and self._policy.prune and not self._revisions.suspended
-        before, self._sweeps = self._sweeps, sweeps_of(project) if project and collects else []
+        last = target.last if project and writer else None
+        collecting = (
+            last.project.apps.keys() - target.halted
+            if last and self._policy.prune and not self._revisions.suspended
+            else ()
+        )
+        before, self._sweeps = self._sweeps, sweeps_of(last.project, collecting) if last else []
         if self._sweeps != before:
             self._queue.add(COLLECT, "revision")
         # What a kind keeps beside the inventory is handed over at the end of a move.
         is_moving = project is not None and target.inventory(project).is_moving
         if identity:
-            specs = project.specs if project else None
+            specs = target.specs_of(project) if project else None
             for runtime in self._status.runtimes:
                 runtime.follow(Assignment(target.client, identity, specs, None if is_moving else writer))
 
     def _refresh_status(self, target: Target) -> None:
         started, project = time.monotonic(), self._revisions.good
         self._queue.add(RECONCILE, STATUS, _STATUS_INTERVAL)
-        self._status.publish(
-            specs=status_document(*status(target.request(project)))["specs"] if project else []
-        )
+        document = status_document(*status(target.request(project))) if project else {}
+        self._status.publish(specs=document.get("specs", []), apps=document.get("apps", []))
         target.reader.drop_unused()
         # However often the cluster changes, the status takes only a share of the time that passes need.
         target.status_not_before = time.monotonic() + 4 * (time.monotonic() - started)
@@ -302,6 +314,6 @@ class Controller:
             clusterErrors=self._recorder.trouble("ClusterUnreachable", None, self._outage),
             role="leader" if leadership and leadership.writer else "standby",
             leader=leadership and leadership.holder,
-            suspended=revisions.suspended,
+            suspended=revisions.suspended or bool(self._target and self._target.is_suspended),
             driftMode=good and good.settings.drift,
         )

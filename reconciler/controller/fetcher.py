@@ -42,11 +42,11 @@ class Fetcher:
     def fetch(self) -> None:
         self._started = time.monotonic()
         result = self._read()
-        is_new = isinstance(result, Snapshot) and result != self._known
+        is_new = isinstance(result, Snapshot) and result is not self._known
         if isinstance(result, Failure):
             self._queue.retry(FETCH, longest=self._interval)
         else:
-            result = self._known = result if is_new or self._known is None else self._known
+            self._known = result
             self._queue.forget(FETCH)
         self.latest = Fetched(result, self._started)
         self._queue.add(RECONCILE, "revision" if is_new else "interval")

@@ -2,14 +2,14 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from reconciler.controller.fetcher import Fetched
 from reconciler.core.memo import Memo
 from reconciler.core.problems import Failure, Problem, TerminalError
-from reconciler.core.state import Revision
-from reconciler.engine.project import Project, load, load_settings
+from reconciler.core.state import ROOT, Revision
+from reconciler.engine.project import Project, load, load_leniently, load_settings
 from reconciler.engine.suspension import says_suspend
 from reconciler.source.snapshot import Snapshot, Unreadable
 
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class Revisions:
-    def __init__(self, target: str | None, read_commit: Callable[[str], Snapshot]) -> None:
+    def __init__(self, target: str | None) -> None:
         self.good: Project | None = None
         self.candidate: Project | None = None
         """Loaded, and yet to pass the prune guards."""
@@ -29,8 +29,9 @@ class Revisions:
         self.unreachable: Sequence[Problem] = ()
         self.newest_suspends = False
         """By the newest reconciler.yaml that could be read, even if its revision is not enforced."""
-        self._target, self._read_commit, self._memo = target, read_commit, Memo()
+        self._target, self._memo = target, Memo()
         self._identified: Project | None = None
+        self._with_broken_root: Project | None = None
         self._last_read: Snapshot | Failure | None = None
         self._fetch_needed_after: float | None = None
 
@@ -59,32 +60,51 @@ class Revisions:
         self.unreachable = result.problems if isinstance(result, Failure) else ()
         if isinstance(result, Failure) or result is self.newest:
             return False
-        self.newest, self.problems = result, ()
+        self.newest = result
         self.load_newest()
         return True
 
     def load_newest(self) -> None:
-        self.candidate, self.may_pass_later = None, False
+        self.candidate = self._with_broken_root = None
+        self.problems, self.may_pass_later = (), False
         if self.newest is None:
             return
         try:
             named = load_settings(self.newest, self._target)
             _ = named.identity
             self._identified = named
-            self.candidate = load(self.newest, self._target, self._memo, self.good)
+        except Failure as error:
+            self.problems = error.problems
+        try:
+            project = load_leniently(self.newest, self._target, self._memo, self.good)
+            self.problems = project.apps[ROOT].problems or self.problems
+            if not self.problems:
+                self.candidate = project
+            elif project.apps[ROOT].problems and project.settings.name:
+                self._with_broken_root = project
+            apps = project.apps.values()
         except Exception as error:
-            self.problems = as_failure(error).problems
-            self.may_pass_later = any(each.transient for each in self.problems)
+            self.problems, apps = as_failure(error).problems, {}.values()
+        self.may_pass_later = any(
+            each.transient for each in (*self.problems, *(each for app in apps for each in app.problems))
+        )
+
+    def admit_broken_root(self) -> None:
+        """For a project whose apps go on without it."""
+        self.candidate, self._with_broken_root = self.candidate or self._with_broken_root, None
 
     def accept(self) -> None:
-        if self.candidate and self.candidate.snapshot is self.newest:
-            self.problems = ()
+        if self.candidate and self._is_newest(self.candidate):
+            self.problems = self.candidate.apps[ROOT].problems
         self.good, self.candidate = self.candidate, None
 
     def reject(self, error: Failure) -> None:
-        if self.candidate and self.candidate.snapshot is self.newest:
+        if self.candidate and self._is_newest(self.candidate):
             self.problems, self.may_pass_later = error.problems, not isinstance(error, TerminalError)
         self.candidate = None
+
+    def _is_newest(self, project: Project) -> bool:
+        return self.newest is not None and project.snapshot.checkout is self.newest.checkout
 
     def elected(self, recorded: Revision | None) -> None:
         """A new leader must not go back behind its predecessor.
@@ -96,18 +116,17 @@ class Revisions:
             return
         if not _is_at(self.candidate, recorded):
             self._identified, self.candidate, self.newest = self.identified, None, None
+            self._with_broken_root = None
             self._fetch_needed_after = time.monotonic()
         self.good = None
 
-    def fall_back(self, recorded: Revision | None) -> None:
+    def fall_back(self, commit: str) -> None:
         """With nothing to enforce, takes up the revision that the cluster's state records."""
-        if recorded and not recorded.dirty and not (self.good or self.candidate or self.awaits_fetch):
+        named = self._identified
+        if named and commit and not (self.good or self.candidate or self.awaits_fetch):
             with suppress(Failure):
-                project = load(self._read_commit(recorded.commit), self._target)
-                if self._identified and project.identity in (
-                    self._identified.identity,
-                    self._identified.former,
-                ):
+                project = load(named.snapshot.at(commit), self._target)
+                if project.identity in (named.identity, named.former):
                     self.candidate = project
 
 

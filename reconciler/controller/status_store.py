@@ -21,6 +21,7 @@ class StatusStore:
             "lastPass": None,
             "passingSince": None,
             "specs": [],
+            "apps": [],
             "gc": {},
             "passes": [],
         }

@@ -1,9 +1,11 @@
 """One cluster as `run` knows it: its informers, its inventories, and who leads."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
+from reconciler.apps.app import App
 from reconciler.cluster.cache import CachedReader
 from reconciler.cluster.client import Client
 from reconciler.controller.drift_backoff import DriftBackoff
@@ -11,14 +13,18 @@ from reconciler.controller.keys import RECONCILE, STATUS
 from reconciler.controller.leadership import Leadership
 from reconciler.controller.workqueue import WorkQueue
 from reconciler.core import backoff
+from reconciler.core.controls import EVERY_APP, Controls
 from reconciler.core.objects import Manifest, ObjectRef
 from reconciler.core.state import Identity
+from reconciler.engine.planning import Request
 from reconciler.engine.project import Project
-from reconciler.engine.reconcile import Request, reconcile
+from reconciler.engine.reconcile import reconcile
 from reconciler.engine.result import Result
+from reconciler.engine.specs import stored_for_broken
 from reconciler.execute.control import Control
 from reconciler.execute.verdicts import Depth
 from reconciler.inventory.inventory import Inventory
+from reconciler.kinds.base import Spec
 from reconciler.plan.inputs import Policy
 
 # A burst of events usually belongs together, such as the objects of one `kubectl apply`.
@@ -37,8 +43,10 @@ class Target:
         self._queue, self._policy, self._control = queue, policy, control
         self._inventories: dict[tuple[Identity, Identity | None], Inventory] = {}
         self._drift = DriftBackoff()
-        self._last: Result | None = None
+        self.last: Result | None = None
         self._polls = 0
+        self._enforced: dict[str, App] = {}
+        self.is_suspended = False
 
     def inventory(self, project: Project) -> Inventory:
         key = project.identity, project.former
@@ -68,17 +76,22 @@ class Target:
     def request(self, project: Project) -> Request:
         """One that only reads."""
         return Request(
-            project, self.inventory(project), self.reader, self._policy, self._control, depth=Depth.NOTHING
+            project,
+            self.inventory(project),
+            self.reader,
+            self._policy,
+            self._control,
+            depth=Depth.NOTHING,
+            enforced=self._enforced,
         )
 
     def reconcile(self, project: Project, *, deletes: bool = True) -> Result:
         """On a standby, it only tells whether the guards would refuse the revision."""
         request, writer, now = self.request(project), self.leadership.writer, self.client.transport.now()
         if writer is None:
+            self._enforced, self.last = {}, None
             return reconcile(request)
-        since = (
-            self._last.waiting_since if self._last and self._last.project.snapshot is project.snapshot else {}
-        )
+        since = self._still_awaited(project)
         policy = replace(
             request.policy,
             prune=deletes and self._policy.prune,
@@ -91,15 +104,52 @@ class Target:
             replace(request, writer=writer, policy=policy, control=control, depth=Depth.DELETIONS)
         )
         if not result.refused:
-            self._last = result
-            self._requeue(result, now)
+            self.last, apps = result, result.project.apps
+            applied = result.applied - {*self.halted}
+            self._enforced = {name: app for name, app in self._enforced.items() if name in apps} | {
+                name: apps[name] for name in applied
+            }
+            self._requeue(result, request.inventory.controls, now)
         return result
 
-    def _requeue(self, result: Result, started: float) -> None:
+    @property
+    def halted(self) -> Collection[str]:
+        """The apps of which no version is enforced."""
+        return self.last.plan.resolved.standing if self.last and self.last.plan else ()
+
+    def specs_of(self, project: Project) -> Sequence[Spec[Any]]:
+        """With the stored ones of apps that do not load, so that a replica which stands by has them too."""
+        if self.last and self.last.plan and self.leadership.writer:
+            return self.last.plan.resolved.specs
+        return stored_for_broken(project, self.inventory(project).state)
+
+    def _still_awaited(self, project: Project) -> dict[ObjectRef, float]:
+        """A commit starts the clocks again only for the apps that it changes."""
+        if not (self.last and self.last.plan):
+            return {}
+        entries, before = self.last.plan.state.entries, self.last.project.apps
+        same = (
+            {
+                name
+                for name, app in project.apps.items()
+                if name in before and (before[name].newest or before[name]).digest == app.digest
+            }
+            if self.last.waiting_since
+            else ()
+        )
+        return {
+            ref: at
+            for ref, at in self.last.waiting_since.items()
+            if ref in entries and (entries[ref].app in same or entries[ref].app not in project.apps)
+        }
+
+    def _requeue(self, result: Result, controls: Controls, started: float) -> None:
         now = self.client.transport.now()
         self._drift.repaired((change.ref for change in result.changes if change.drift), now)
         timers = self._drift.next_tries(change.ref for change in result.drift_left)
-        timers += result.plan.desired.resolution.wake_at if result.plan else []
+        timers += result.plan.resolved.desired.resolution.wake_at if result.plan else []
+        timers += (each.until for each in controls.suspensions.values() if each.until)
+        self.is_suspended = EVERY_APP in controls.in_force(now)
         if later := [at for at in timers if at > started]:
             self._queue.add(RECONCILE, "timer", min(later) - now)
         self._polls = self._polls + 1 if result.waiting and not result.has_changes else 1
@@ -107,7 +157,7 @@ class Target:
             self._queue.add(RECONCILE, "wait", _WAITING.after(self._polls))
 
     def _notice(self, before: Manifest | None, after: Manifest | None, matters: bool) -> None:
-        item, last = after or before, self._last
+        item, last = after or before, self.last
         is_awaited = (
             item and last and any(ObjectRef.of(item) in each for each in (last.waiting_since, last.staying))
         )

@@ -26,6 +26,16 @@ class Removal(NamedTuple):
     """Follows from live facts under unchanged specs, so `prune.limit` does not count it."""
 
 
+class Release(NamedTuple):
+    """A grant that a spec gives back."""
+
+    spec: str
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
 class Note(NamedTuple):
     """What a pass means for a spec, in words."""
 

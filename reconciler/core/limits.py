@@ -13,6 +13,10 @@ NESTING = 100
 ALIAS_VALUES = 20_000
 """Values that aliases may add to a file, beyond one for each of its characters."""
 KIND_DEPTH = 10
+"""Of kinds that emit kinds, and of apps that declare apps."""
+APPS = 5_000
+FOLDERS_BYTES = 512 * MIB
+"""Of all apps together."""
 TEMPLATE_SECONDS = 5.0
 TEMPLATE_TOTAL_SECONDS = 120.0
 TEMPLATE_MEMORY = 512 * MIB

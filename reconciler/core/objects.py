@@ -51,6 +51,7 @@ SECRET = ("", "Secret")
 CONFIG_MAP = ("", "ConfigMap")
 NAMESPACE = ("", "Namespace")
 JOB = ("batch", "Job")
+POD = ("", "Pod")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 
 

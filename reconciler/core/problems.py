@@ -1,7 +1,7 @@
 """What went wrong, where, and what to do about it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ class Problem:
     hint: str = ""
     transient: bool = False
     """The same input may pass at another try."""
+    app: str | None = None
 
     def __str__(self) -> str:
         place = f"{self.location}: " if self.location else ""
@@ -49,6 +50,10 @@ class TerminalError(Failure):
 
 def failure(message: str, location: Location | None = None, hint: str = "") -> Failure:
     return Failure(Problem(message, location, hint))
+
+
+def of_app(app: str, problems: Iterable[Problem]) -> tuple[Problem, ...]:
+    return tuple(replace(each, app=app) for each in problems)
 
 
 def in_order(problems: Iterable[Problem]) -> list[Problem]:

@@ -5,10 +5,13 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from reconciler.core.names import derived_name
-from reconciler.core.objects import ObjectRef, Resource
+from reconciler.core.objects import Manifest, ObjectRef, Resource
+
+ROOT = ""
+"""The root app. It is shown under the project's name, and stored under none, so a rename leaves it alone."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Revision:
     ancestors: tuple[str, ...] = ()
     """The nearest ones, as far as the clone knows them."""
     dirty: bool = False
+    author: str = ""
 
 
 @dataclass(frozen=True)
@@ -66,9 +70,71 @@ class Entry(NamedTuple):
     """Git said `reconciler.dev/prune: "false"`."""
     approved: str = ""
     """The `prune.approve` that covers its deletion, so that an interrupted prune can go on."""
+    app: str = ROOT
+    hook: bool = False
+    held_for: str = ""
+    """Apps, between spaces, that did not load when git dropped it, and may have been given it."""
 
     def resource(self, ref: ObjectRef) -> Resource:
         return Resource(self.api_version, ref.kind, self.plural, bool(ref.namespace))
+
+
+class KeptSpec(NamedTuple):
+    """A spec of a built-in kind as it was last applied. It stands in while its app is not."""
+
+    app: str
+    body: Manifest
+    source: str
+    held_for: str = ""
+
+
+Outcome = Literal["progressing", "failed", "applied", "healthy", "unhealthy"]
+
+
+@dataclass(frozen=True)
+class AppRevision:
+    """One line of an app's history."""
+
+    digest: str
+    time: int
+    result: Outcome = "progressing"
+    """`applied` says nothing of health. It becomes `healthy` or `unhealthy` when the next revision starts."""
+    commit: str = ""
+    dirty: bool = False
+    source_commit: str = ""
+    """In the other repository, for an app that has one. The subject and the author are then that commit's."""
+    subject: str = ""
+    author: str = ""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    is_rollback: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        return self.result in ("progressing", "failed")
+
+
+@dataclass(frozen=True)
+class HookRuns:
+    """For the app's newest change in git, which a rollback leaves as it is."""
+
+    digest: str = ""
+    number: int = 0
+    event: Literal["install", "upgrade", "adopt"] = "install"
+    done: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class AppRecord:
+    parent: str = ROOT
+    files: str = ""
+    """A hash of the git ids of its files, as the last pass saw them."""
+    stays_at: str | None = None
+    """The commit that it was last applied from, while it lags behind the project. Empty if there is none."""
+    history: tuple[AppRevision, ...] = ()
+    """Newest first."""
+    hooks: HookRuns = HookRuns()
+    is_installed: bool = False
+    has_delete_hooks: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,14 +143,27 @@ class State:
     memory: Mapping[str, Any] = field(default_factory=dict)
     """What each kind asked to remember."""
     revision: Revision | None = None
+    apps: Mapping[str, AppRecord] = field(default_factory=dict)
+    specs: Mapping[str, KeptSpec] = field(default_factory=dict)
+
+    def applied_at(self, app: str) -> str:
+        """The commit from which the app can be built again as it is in the cluster, if there is one."""
+        record = self.apps.get(app, AppRecord())
+        if record.stays_at is not None:
+            return record.stays_at
+        return self.revision.commit if self.revision and not self.revision.dirty else ""
 
     def same_as(self, other: "State") -> bool:
         """A new commit, or a document that moved, is alone no reason to write."""
         return (
-            self.memory == other.memory
-            and self.entries.keys() == other.entries.keys()
-            and all(
-                entry == (theirs := other.entries[ref]) or entry._replace(source=theirs.source) == theirs
-                for ref, entry in self.entries.items()
-            )
+            (self.memory, self.apps) == (other.memory, other.apps)
+            and _same(self.entries, other.entries)
+            and _same(self.specs, other.specs)
         )
+
+
+def _same(ours: Mapping[Any, Entry | KeptSpec], theirs: Mapping[Any, Entry | KeptSpec]) -> bool:
+    return ours.keys() == theirs.keys() and all(
+        each == (other := theirs[key]) or each._replace(source=other.source) == other
+        for key, each in ours.items()
+    )

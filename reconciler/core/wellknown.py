@@ -2,6 +2,8 @@
 
 API_GROUP = "reconciler.dev"
 API_VERSION = f"{API_GROUP}/v1"
+APPS_API_VERSION = f"apps.{API_VERSION}"
+"""Reaches our App in a project that has a kind of that name."""
 FIELD_MANAGER = "reconciler"
 BY_HAND = ("kubectl", "k9s")
 """How the names of field managers begin that stand for a person."""
@@ -11,10 +13,13 @@ DEPENDS_ON = "reconciler.dev/depends-on"
 PRUNE = "reconciler.dev/prune"
 REPLACE = "reconciler.dev/replace"
 RESTART_ON = "reconciler.dev/restart-on"
-USER_ANNOTATIONS = (DEPENDS_ON, PRUNE, REPLACE, RESTART_ON)
+HOOK = "reconciler.dev/hook"
+WAVE = "reconciler.dev/wave"
+USER_ANNOTATIONS = (DEPENDS_ON, PRUNE, REPLACE, RESTART_ON, HOOK, WAVE)
 
 # Written by us.
 PART_OF = "applyset.kubernetes.io/part-of"
+HOOK_RUN = "reconciler.dev/hook-run"
 RESTART_STAMP = "reconciler.dev/restarted-for"
 STATE_OF = "reconciler.dev/state-of"
 VALUES_STAMP = "reconciler.dev/applied-values"

@@ -8,8 +8,8 @@ from functools import cache, cached_property
 from reconciler.core.memo import Memo
 from reconciler.core.objects import Manifest, ObjectRef
 from reconciler.core.problems import Failure
-from reconciler.core.state import Revision
-from reconciler.engine.project import Project, load_leniently
+from reconciler.core.state import ROOT, Revision
+from reconciler.engine.project import Project, load_leniently, manifests_only
 from reconciler.engine.resolve import resolve_offline
 from reconciler.engine.result import Result
 from reconciler.plan.change import Action, Change, describe_revision
@@ -31,7 +31,9 @@ def blamed(result: Result, base: Revision | None) -> Result:
     newest = f"in {describe_revision(snapshot.revision)}"
 
     def reworded(change: Change) -> Change:
-        if newest not in change.reason:
+        if newest not in change.reason or (
+            change.app in result.project.apps and result.project.apps[change.app].newest
+        ):
             return change
         phrase = blame(change.ref, change.spec, added=change.action is Action.CREATE)
         return replace(change, reason=change.reason.replace(newest, phrase, 1))
@@ -62,15 +64,16 @@ class _Rendered:
 
 def _render(project: Project, *, whole: bool) -> _Rendered:
     try:
-        desired = resolve_offline(project)
+        resolved = resolve_offline(project)
     except Failure:
         return _Rendered()
+    desired = resolved.desired
     held = {part.owner for part in desired.resolution.holds}
     return _Rendered(
         {ref: each.manifest for ref, each in desired.objects.items()},
         {spec.key: spec.document.body for spec in project.specs if spec.key in held},
         project.settings.namespace,
-        whole,
+        whole and not resolved.standing,
     )
 
 
@@ -83,7 +86,7 @@ class Blame:
         self._describe = cache(lambda commit: describe_revision(self._history.revision(commit)))
         self._rendered: dict[str, _Rendered] = {}
         self._memo = Memo()
-        self._last: tuple[Mapping[str, bytes], _Rendered] | None = None
+        self._last: tuple[Snapshot, _Rendered] | None = None
 
     def __call__(self, ref: ObjectRef, spec: str = "", *, added: bool = False) -> str:
         """`spec` renders the object. For one that is `added`, later edits do not count."""
@@ -159,23 +162,25 @@ class Blame:
         return _render(replace(self._project, renders=Memo()), whole=True)
 
     def _at(self, commit: str) -> _Rendered:
-        if commit not in self._rendered:
+        if commit not in self._rendered and (checkout := self._project.snapshot.checkout):
             try:
-                files = self._history.files(commit)
+                snapshot = checkout.source.snapshot_of(self._history, commit)
             except Unreadable:
                 self._rendered[commit] = _Rendered()
             else:
                 # Most commits of a shared repository leave the project as it is.
-                known, rendered = self._last or (self._project.snapshot.files, self._own)
-                self._rendered[commit] = rendered if files == known else self._load(files)
-                self._last = files, self._rendered[commit]
+                known, rendered = self._last or (self._project.snapshot, self._own)
+                asked = known.checkout.asked if known.checkout else {}
+                is_same = snapshot.files == known.files and all(
+                    snapshot.folder(place) == folder for place, folder in asked.items()
+                )
+                self._rendered[commit] = rendered if is_same else self._load(snapshot)
+                self._last = snapshot, self._rendered[commit]
         return self._rendered[commit]
 
-    def _load(self, files: Mapping[str, bytes]) -> _Rendered:
-        if not files:
+    def _load(self, snapshot: Snapshot) -> _Rendered:
+        if not snapshot.files:
             return _Rendered(whole=True)
-        project, problems = load_leniently(Snapshot(files), self._project.target, self._memo)
-        if problems:
-            # Built-in kinds count on their specs being whole; the manifests still tell.
-            project.specs = []
-        return _render(project, whole=not problems)
+        project = load_leniently(snapshot, self._project.target, self._memo)
+        problems = project.apps[ROOT].problems
+        return _render(manifests_only(project) if problems else project, whole=not problems)

@@ -1,14 +1,15 @@
 """Runs a project's sweeps. They touch nothing of any inventory, so they need no Lease and no state."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+from reconciler.apps.allow import objection
 from reconciler.cluster.client import Client
 from reconciler.cluster.discovery import Discovery, discover
 from reconciler.cluster.errors import ApiError
 from reconciler.cluster.reader import Reader, unknown
 from reconciler.core.facts import Unknown
 from reconciler.core.objects import CRD, NAMESPACE, Resource
-from reconciler.core.problems import Problem
+from reconciler.core.problems import Problem, of_app
 from reconciler.core.sweep import Sweep, Tally
 from reconciler.engine.project import Project
 from reconciler.engine.result import Level, Result
@@ -17,8 +18,11 @@ from reconciler.execute.sweeper import Sweeper
 from reconciler.inventory.store import footprints
 
 
-def sweeps_of(project: Project, *, scheduled_too: bool = False) -> list[Sweep]:
-    every = (sweep for kind, specs in project.kinds() for sweep in kind.sweeps(specs))
+def sweeps_of(
+    project: Project, apps: Collection[str] | None = None, *, scheduled_too: bool = False
+) -> list[Sweep]:
+    chosen = [spec for spec in project.specs if apps is None or spec.document.app in apps]
+    every = (sweep for kind, specs in project.kinds(chosen) for sweep in kind.sweeps(specs))
     return [sweep for sweep in every if scheduled_too or not sweep.scheduled]
 
 
@@ -32,12 +36,24 @@ def collect(
     dry_run: bool = False,
 ) -> Result:
     result = Result(project, Level.DRY_RUN if dry_run else Level.APPLIED)
+    apps = {spec.key: project.apps[spec.document.app] for spec in project.specs}
     for sweep in sweeps:
+        app = apps.get(sweep.spec)
+        if app is None:
+            continue
         tally, discovery = Tally(sweep, dry_run), reader.discovery()
         if not dry_run and isinstance(discovery.find(sweep.api_version, sweep.kind), Unknown):
             # Its CRD may have come since the discovery was read.
             discovery = discover(client.transport)
         resource = discovery.find(sweep.api_version, sweep.kind)
+        # With no cluster, a custom kind was taken to be namespaced.
+        if (
+            app.allow
+            and isinstance(resource, Resource)
+            and not resource.namespaced
+            and (why := objection(app.allow, resource.group_kind, ""))
+        ):
+            resource = Unknown(f"is not allowed: {why}")
         spared = (
             resource if isinstance(resource, Unknown) else _containers_in_use(client, discovery, resource)
         )
@@ -45,10 +61,10 @@ def collect(
             message, _, hint = spared.why.partition("; ")
             tally.errors[tally.problem(message, hint)] = None
         elif isinstance(resource, Resource):
-            Sweeper(client, discovery, control, tally, spared).run(resource)
+            Sweeper(client.acting_as(app.account), discovery, control, tally, spared).run(resource)
         result.tallies.append(tally)
-        result.warnings += tally.warnings
-        result.errors += tally.errors
+        result.warnings += of_app(app.name, tally.warnings)
+        result.errors += of_app(app.name, tally.errors)
         if control.stopping():
             result.errors.append(Problem("stopped before the end; the next run goes on from here"))
             break

@@ -7,12 +7,14 @@ from dataclasses import replace
 from reconciler.cluster.client import Client
 from reconciler.cluster.lease import Leases
 from reconciler.cluster.reader import Reader
+from reconciler.core.controls import EVERY_APP
 from reconciler.core.problems import Problem, failure
 from reconciler.core.text import some
 from reconciler.engine import suspension
 from reconciler.engine.collecting import collect, sweeps_of
+from reconciler.engine.planning import Request
 from reconciler.engine.project import Project
-from reconciler.engine.reconcile import Request, reconcile
+from reconciler.engine.reconcile import reconcile
 from reconciler.engine.result import Result
 from reconciler.execute.control import Control
 from reconciler.execute.executor import TERMINATING
@@ -37,7 +39,7 @@ def request_for(
 
 
 @contextmanager
-def _writing(
+def writing(
     project: Project, client: Client, policy: Policy, control: Control, role: str
 ) -> Iterator[Request]:
     identity, former, leases = project.identity, project.former, Leases(client, role)
@@ -56,9 +58,11 @@ def _writing(
 def plan(request: Request) -> Result:
     """A policy that cannot be counted, for want of a right or of a CRD yet to come, does not fail a plan."""
     result = reconcile(request)
-    sweeps = sweeps_of(request.project) if request.policy.prune else []
+    sweeps = (
+        sweeps_of(result.project, result.applied - result.standing.keys()) if request.policy.prune else []
+    )
     counted = collect(
-        request.project, sweeps, request.reader.client, request.reader, request.control, dry_run=True
+        result.project, sweeps, request.reader.client, request.reader, request.control, dry_run=True
     )
     result.tallies = [tally for tally in counted.tallies if not tally.errors]
     result.warnings += counted.warnings + counted.errors
@@ -76,13 +80,18 @@ def sync(
     """A `reviewed` sync runs no GC policy, since no plan shows what one would delete."""
     if project.settings.suspend:
         raise suspension.refusal()
-    with _writing(project, client, policy, control, "sync") as request:
+    with writing(project, client, policy, control, "sync") as request:
         _refuse_stale_checkout(request, source)
+        if paused := request.inventory.controls.in_force(client.transport.now()).get(EVERY_APP):
+            raise failure(f"refused: the project is {paused}", hint="`reconciler resume` ends that")
         result = reconcile(reviewed(request) if reviewed else request)
-        sweeps = sweeps_of(project) if policy.prune and not reviewed else []
-        if sweeps and result.problems:
+        project, applied = (
+            result.project,
+            result.applied - result.standing.keys() if policy.prune and not reviewed else set(),
+        )
+        if sweeps_of(project, applied - result.finished):
             result.warnings.append(Problem("the GC policies did not run, because of the errors"))
-        elif sweeps and request.writer:
+        if (sweeps := sweeps_of(project, applied & result.finished)) and request.writer:
             collected = collect(project, sweeps, request.writer, request.reader, control)
             result.tallies, result.errors = collected.tallies, result.errors + collected.errors
             result.warnings += collected.warnings
@@ -109,7 +118,7 @@ def destroy(project: Project, client: Client, control: Control, *, orphan: bool,
             not request.inventory.exists
         )
         return result
-    with _writing(project, client, policy, control, "destroy") as request:
+    with writing(project, client, policy, control, "destroy") as request:
         result = reconcile(_undamaged(request))
         if left := [ref for ref, why in result.staying.items() if why != TERMINATING and not result.problems]:
             result.errors.append(Problem(f"still in use: {some(left)}", hint="run destroy again later"))

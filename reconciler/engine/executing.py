@@ -1,29 +1,30 @@
-"""Carries a Plan out between two writes of the state: the intent first, then what came of it."""
+"""Carries the Plans out between two writes of the state: the intent first, then what came of it."""
 
-import logging
-import time
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 
+from reconciler.apps import history
+from reconciler.apps.app import Halt
+from reconciler.apps.planning import ProjectPlan
 from reconciler.cluster.client import Client
 from reconciler.cluster.errors import Halted
 from reconciler.cluster.reader import Reader
-from reconciler.core import backoff
-from reconciler.core.problems import Failure, Problem
+from reconciler.core.controls import Controls, Rollback
+from reconciler.core.health import Status
+from reconciler.core.problems import Failure, Problem, of_app
+from reconciler.core.state import AppRecord, Outcome, State
 from reconciler.core.text import count, some
-from reconciler.engine.project import Project
+from reconciler.engine.planning import AWAITS_RIGHTS, Request
 from reconciler.engine.result import Level, Result, result_of, secrets_of
-from reconciler.execute.control import Control
+from reconciler.engine.versions import is_in_force
 from reconciler.execute.executor import Executor
+from reconciler.execute.scheduler import Scheduler
 from reconciler.health.assessor import Assessor
-from reconciler.inventory.inventory import Inventory
 from reconciler.kinds import traits_of
-from reconciler.plan.change import Action
+from reconciler.plan.change import WRITES, Action
 from reconciler.plan.model import Apply, Plan
 from reconciler.plan.prune import Prune
-
-log = logging.getLogger(__name__)
-
-_QUIET_START, _NOTICE_INTERVAL = 0.3, 10.0
 
 
 def assessor_for(plan: Plan, reader: Reader) -> Assessor:
@@ -32,46 +33,44 @@ def assessor_for(plan: Plan, reader: Reader) -> Assessor:
     )
 
 
-def execute(
-    project: Project,
-    plan: Plan,
-    inventory: Inventory,
-    writer: Client,
-    reader: Reader,
-    control: Control,
-) -> Result:
+def execute(request: Request, writer: Client, plan: ProjectPlan) -> Result:
+    inventory, control, apps = request.inventory, request.control, plan.resolved.apps
     secrets_of(plan)
+    records = dict(plan.rest.apps)
+    scheduler: Scheduler = Scheduler(
+        lambda: inventory.save(writer, _state(plan, records, scheduler.executors))
+    )
+    for name, part in plan.parts.items():
+        reader, own = (
+            request.reader.acting_as(apps[name].account),
+            replace(control, timeout=part.policy.timeout or control.timeout),
+        )
+        assessor = assessor_for(part, reader)
+        records[name] = _with_last_health(records[name], part, assessor)
+        scheduler.executors[name] = Executor(
+            part, writer.acting_as(apps[name].account), reader, assessor, own, scheduler
+        )
     # After a restart on a bad commit, `run` goes back to the revision that is stored.
-    inventory.save(writer, plan.state, with_revision=not control.blocking)
-    executor, errors = Executor(plan, writer, reader, assessor_for(plan, reader), control), list[Problem]()
-    writer.throttle.backlog = len([*plan.steps(Apply), *plan.steps(Prune)])
+    inventory.save(writer, replace(plan.state, apps=dict(records)), with_revision=not control.blocking)
+    writer.throttle.backlog = sum(
+        len([*part.steps(Apply), *part.steps(Prune)]) for part in plan.parts.values()
+    )
     control.progress.begin("applying", writer.throttle.backlog)
+    errors: list[Problem] = []
     try:
-        _drive(executor, control)
+        scheduler.run(control)
     except Halted as error:
         errors += error.problems
     writer.throttle.backlog = 0
-    if control.stopping() and executor.remaining:
+    if control.stopping() and any(each.remaining for each in scheduler.executors.values()):
         errors.append(Problem("stopped before the end; the next sync goes on from here"))
-    why = (
-        f"it waits for {some(executor.waiting)}"
-        if executor.waiting and not errors
-        else "the sync was stopped"
-    )
-    for step in (step for batch in executor.remaining for step in batch if isinstance(step, Apply)):
-        executor.changes.setdefault(
-            step.ref, [step.object.desired.change(Action.UNDETERMINED, f"not applied: {why}")]
-        )
-    result = result_of(project, plan, Level.APPLIED, executor.changes)
-    result.warnings += executor.warnings
-    if plan.unpruned:
-        result.warnings.append(Problem(f"{count(plan.unpruned, 'object')} not pruned, because of --no-prune"))
-    result.errors += errors
-    result.waiting, result.waiting_since, result.staying = executor.waiting, executor.since, executor.staying
+    result = _result(request, plan, scheduler.executors, errors)
+    _end_revisions(records, plan, result)
     try:
-        inventory.save(writer, replace(plan.state, entries=executor.entries))
-        if not plan.policy.is_first_of_two and result.is_complete:
-            unapplied = executor.entries.keys() - plan.objects.keys() & plan.observed.resources.keys()
+        inventory.save(writer, _state(plan, records, scheduler.executors))
+        _update_rollbacks(request, writer, result, records, scheduler.executors)
+        if not plan.policy.is_first_of_two and result.is_complete and not plan.resolved.standing:
+            unapplied = inventory.state.entries.keys() - plan.objects.keys() & plan.observed.resources.keys()
             inventory.finish_move(
                 writer, {ref: (plan.observed.resources[ref], plan.observed.live[ref]) for ref in unapplied}
             )
@@ -80,12 +79,154 @@ def execute(
     return result
 
 
-def _drive(executor: Executor, control: Control) -> None:
-    """A command polls until nothing is left."""
-    notice_at, polls, awaited = time.monotonic() + _QUIET_START, 0, set[object]()
-    while not (executor.advance() or control.stopping()) and control.blocking:
-        if time.monotonic() >= notice_at:
-            notice_at = time.monotonic() + _NOTICE_INTERVAL
-            log.info("waiting for %s", some(f"{ref} ({why})" for ref, why in executor.waiting.items()))
-        polls, awaited = (1 if awaited.isdisjoint(executor.waiting) else polls + 1), set(executor.waiting)
-        time.sleep(backoff.POLL.after(polls))
+def _with_last_health(record: AppRecord, part: Plan, assessor: Assessor) -> AppRecord:
+    """This is the last chance to tell whether the revision before was one to go back to."""
+    if len(record.history) < 2 or record.history[1].result != "applied":
+        return record
+    newest, last, *older = record.history
+    ours = (
+        live
+        for ref, entry in part.state.entries.items()
+        if not entry.hook and isinstance(live := part.observed.live.get(ref), dict)
+    )
+    is_healthy = all(each.status is Status.READY for each in assessor.assess(ours, explain=False).values())
+    return replace(
+        record, history=(newest, replace(last, result="healthy" if is_healthy else "unhealthy"), *older)
+    )
+
+
+def _state(plan: ProjectPlan, records: Mapping[str, AppRecord], executors: Mapping[str, Executor]) -> State:
+    entries, apps = dict(plan.rest.entries), dict(records)
+    for name, executor in executors.items():
+        entries |= executor.entries
+        if executor.hooks_done:
+            runs = apps[name].hooks
+            apps[name] = replace(apps[name], hooks=replace(runs, done=(*runs.done, *executor.hooks_done)))
+    gone = {
+        name
+        for name in apps
+        if name and (name not in plan.resolved.apps or plan.resolved.apps[name].is_removed)
+    }
+    unfinished = {name for name, each in executors.items() if each.remaining}
+    in_use = (
+        {*(each.app for each in entries.values()), *(each.app for each in plan.rest.specs.values())}
+        if gone
+        else gone
+    )
+    for name in gone - in_use - unfinished:
+        del apps[name]
+    return replace(plan.rest, entries=entries, apps=apps)
+
+
+def _result(
+    request: Request, plan: ProjectPlan, executors: Mapping[str, Executor], errors: list[Problem]
+) -> Result:
+    for executor in executors.values():
+        why = (
+            f"it waits for {some(executor.waiting)}"
+            if executor.waiting and not errors
+            else "the sync was stopped"
+        )
+        for step in (step for batch in executor.remaining for step in batch if isinstance(step, Apply)):
+            executor.changes.setdefault(
+                step.ref, [step.object.desired.change(Action.UNDETERMINED, f"not applied: {why}")]
+            )
+    result = result_of(
+        request.project, plan, Level.APPLIED, {name: each.changes for name, each in executors.items()}
+    )
+    for name, executor in executors.items():
+        unpruned = plan.parts[name].unpruned
+        left = [Problem(f"{count(unpruned, 'object')} not pruned, because of --no-prune")] * bool(unpruned)
+        result.warnings += of_app(name, [*executor.warnings, *left])
+        result.errors += of_app(name, executor.errors)
+        result.waiting |= executor.waiting
+        result.waiting_since |= executor.since
+        result.staying |= executor.staying
+    result.errors += errors
+    failed = {
+        each.app
+        for each in result.problems
+        if not (app := plan.resolved.apps.get(each.app or ""))
+        or not app.setback
+        or each not in app.setback.problems
+    }
+    result.finished = {
+        name for name, each in executors.items() if not (each.remaining or name in failed or errors)
+    }
+    result.failed = {name for name in executors if name in failed}
+    result.has_written = True
+    standing = plan.resolved.standing
+    if result.has_changes and AWAITS_RIGHTS in standing.values():
+        result.again = frozenset(
+            name for name, each in standing.items() if each.halt is Halt.WAITING and not each.problems
+        )
+    return result
+
+
+def _end_revisions(records: dict[str, AppRecord], plan: ProjectPlan, result: Result) -> None:
+    counts: dict[str, Counter[str]] = {name: Counter() for name in plan.parts}
+    for change in (change for change in result.changes if change.action in WRITES and not change.drift):
+        counts[change.app if change.app in counts else ""][change.action.value] += 1
+    for name in plan.parts.keys() - plan.resolved.standing.keys():
+        done: Outcome = "healthy" if plan.parts[name].policy.wait else "applied"
+        outcome: Outcome = (
+            "failed"
+            if name in result.failed
+            else done
+            if name in result.finished and not plan.policy.is_first_of_two
+            else "progressing"
+        )
+        records[name] = history.ended(records[name], outcome, counts[name])
+
+
+def _update_rollbacks(
+    request: Request,
+    writer: Client,
+    result: Result,
+    records: Mapping[str, AppRecord],
+    executors: Mapping[str, Executor],
+) -> None:
+    """Ends those that a commit has overtaken, and starts those that `OnFailure` asks for."""
+    apps, inventory = result.project.apps, request.inventory
+    ended = {
+        name: each
+        for name, each in inventory.controls.rollbacks.items()
+        if (
+            not is_in_force(each, apps[name].newest or apps[name])
+            if name in apps
+            else name not in inventory.state.apps
+        )
+    }
+    started = {}
+    for name, executor in executors.items():
+        app, record = apps[name], records[name]
+        if (
+            app.spec.rollback != "OnFailure"
+            or app.newest
+            or executor.remaining
+            or not (executor.unhealthy and record.history and record.history[0].is_open)
+        ):
+            continue
+        if goal := history.last_healthy(record):
+            reason = f"{some(sorted(executor.unhealthy))} did not become healthy"
+            started[name] = Rollback(
+                goal.commit,
+                goal.source_commit,
+                (app.digest,),
+                "rollback: OnFailure",
+                reason,
+                writer.transport.now(),
+            )
+        else:
+            result.warnings.append(app.problem("rollback", "there is no healthy revision to go back to"))
+
+    def change(controls: Controls) -> Controls:
+        return replace(
+            controls,
+            rollbacks={name: each for name, each in controls.rollbacks.items() if each != ended.get(name)}
+            | started,
+        )
+
+    if ended or started:
+        inventory.change_controls(writer, request.reader, change)
+        result.again |= started.keys()

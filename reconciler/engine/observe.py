@@ -1,11 +1,13 @@
 """Reads all that the planner needs to know of the cluster."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
+from reconciler.apps.planning import Resolved
 from reconciler.cluster.discovery import Discovery
 from reconciler.cluster.reader import Reader
-from reconciler.core.facts import Facts, Found, Query, Unknown
+from reconciler.core.facts import Fact, Facts, Found, Query, Unknown
 from reconciler.core.objects import Manifest, ObjectRef, Resource, dig, group_of, is_terminating, our_fields
 from reconciler.core.problems import Problem
 from reconciler.core.selectors import EVERYTHING
@@ -15,17 +17,33 @@ from reconciler.engine.project import Project
 from reconciler.engine.resolve import defined_scopes, queries
 from reconciler.inventory.inventory import Inventory
 from reconciler.kinds import traits_of
+from reconciler.kinds.base import Spec
 from reconciler.plan.desired import Desired
 from reconciler.plan.ignore import REPLICAS, ScaleTarget, scaled_by
-from reconciler.plan.inputs import DesiredState, Observation
+from reconciler.plan.inputs import Observation
 from reconciler.plan.order import defined_kinds
 from reconciler.plan.restart import restart_sources, version_of
 
 _AUTOSCALERS = ("autoscaling", "HorizontalPodAutoscaler")
 
 
-def read_facts(project: Project, reader: Reader, discovery: Discovery) -> Facts:
-    facts = reader.facts(discovery, queries(project))
+def read_facts(project: Project, reader: Reader, specs: Sequence[Spec[Any]]) -> Facts:
+    """What only the specs of apps with an account ask for is read as that account. Nodes never are."""
+    discovery, readers = reader.discovery(), dict.fromkeys(queries(project, specs), reader)
+    accounts = {
+        spec: account
+        for spec in specs
+        if (app := project.apps.get(spec.document.app)) and (account := app.account)
+    }
+    ours = {*queries(project, [spec for spec in specs if spec not in accounts])} if accounts else ()
+    for spec, account in accounts.items():
+        theirs = reader.acting_as(account)
+        readers |= {
+            query: theirs for query in queries(project, [spec]) if query not in ours and query.kind != "Node"
+        }
+    facts: dict[Query, Fact] = {}
+    for each in {*readers.values()}:
+        facts |= each.facts(discovery, (query for query in readers if readers[query] is each))
     for query, fact in facts.items():
         group_kind = group_of(query.api_version), query.kind
         unserved = isinstance(fact, Unknown) and fact.not_served and not discovery.preferred(group_kind)
@@ -36,35 +54,66 @@ def read_facts(project: Project, reader: Reader, discovery: Discovery) -> Facts:
 
 
 def observe(
-    desired: DesiredState,
-    inventory: Inventory,
+    resolved: Resolved, inventory: Inventory, reader: Reader, now: float
+) -> dict[str | None, Observation]:
+    """By the account that reads it, our own first."""
+    apps, everything, recorded = resolved.apps, resolved.desired.objects, resolved.ownership.state.entries
+    objects: dict[str | None, dict[ObjectRef, Desired]] = {
+        account: {} for account in (None, *(app.account for app in apps.values()))
+    }
+    entries: dict[str | None, dict[ObjectRef, Entry]] = {account: {} for account in objects}
+    for ref, each in everything.items():
+        objects[apps[each.app].account][ref] = each
+    for ref, entry in recorded.items():
+        if (judge := everything[ref].app if ref in everything else resolved.judge_of(entry)) is not None:
+            entries[apps[judge].account][ref] = entry
+    crds, observed = defined_kinds(everything.values()), {}
+    for account in objects:
+        live, resources, autoscaled, uncounted, unasked = _read(
+            objects[account], entries[account], crds, inventory.applysets, reader.acting_as(account)
+        )
+        strays = [
+            item for item in unasked if (ref := ObjectRef.of(item)) not in recorded and ref not in everything
+        ]
+        warnings = inventory.warnings(live) + _unrecorded(strays) if account is None else []
+        observed[account] = Observation(live, resources, autoscaled, uncounted, resolved.facts, now, warnings)
+    return observed
+
+
+def _read(
+    objects: Mapping[ObjectRef, Desired],
+    entries: Mapping[ObjectRef, Entry],
+    crds: Mapping[tuple[str, str], Desired],
+    applysets: tuple[str, ...],
     reader: Reader,
-    discovery: Discovery,
-    facts: Facts,
-    now: float,
-) -> Observation:
+) -> tuple[
+    dict[ObjectRef, Found],
+    dict[ObjectRef, Resource],
+    set[ScaleTarget | None],
+    dict[ObjectRef, Unknown],
+    list[Manifest],
+]:
+    discovery = reader.discovery()
     live: dict[ObjectRef, Found] = {}
     resources: dict[ObjectRef, Resource] = {}
     wanted: dict[Resource, list[ObjectRef]] = defaultdict(list)
-    for ref, writable, readable in _places(desired.objects, inventory.state.entries, discovery):
+    for ref, writable, readable in _places(objects, entries, crds, discovery):
         resources |= {ref: writable} if isinstance(writable, Resource) else {}
         if isinstance(readable, Resource):
             wanted[readable].append(ref)
         else:
             live[ref] = readable
-    members = reader.members(inventory.applysets, wanted)
+    members = reader.members(applysets, wanted)
     live |= members.objects
-    sources = {ref for each in desired.objects.values() for ref in restart_sources(each)}
+    sources = {ref for each in objects.values() for ref in restart_sources(each)}
     asked = {
         Query("v1", ref.kind, ref.namespace, name=ref.name, view=_source_version): ref
         for ref in sources - live.keys()
     }
     for query, fact in reader.facts(discovery, asked).items():
         live[asked[query]] = fact if isinstance(fact, Unknown) else next(iter(fact), None)
-    uncounted = _count_users(inventory.state.entries.keys() - desired.objects.keys(), live, reader, discovery)
-    autoscaled = _autoscaled(desired.objects, inventory.state.entries, live, reader, discovery)
-    warnings = inventory.warnings(live) + _unrecorded(members.unasked)
-    return Observation(live, resources, autoscaled, uncounted, facts, now, warnings)
+    uncounted = _count_users(entries.keys() - objects.keys(), live, reader, discovery)
+    return live, resources, _autoscaled(objects, entries, live, reader, discovery), uncounted, members.unasked
 
 
 def _source_version(source: Manifest) -> str:
@@ -72,10 +121,12 @@ def _source_version(source: Manifest) -> str:
 
 
 def _places(
-    objects: Mapping[ObjectRef, Desired], entries: Mapping[ObjectRef, Entry], discovery: Discovery
+    objects: Mapping[ObjectRef, Desired],
+    entries: Mapping[ObjectRef, Entry],
+    crds: Mapping[tuple[str, str], Desired],
+    discovery: Discovery,
 ) -> Iterator[tuple[ObjectRef, Resource | Unknown, Resource | Unknown | None]]:
     """Where to write each object and where to read it; None where it cannot exist yet."""
-    crds = defined_kinds(objects.values())
     for ref, desired in objects.items():
         api_version = desired.manifest["apiVersion"]
         served, crd = discovery.find(api_version, ref.kind), crds.get(ref.group_kind)

@@ -1,27 +1,34 @@
 """What can be said of a project with no cluster: its mistakes, and how it differs from a base."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from reconciler.apps import history
+from reconciler.apps.app import Halt
+from reconciler.apps.ownership import files_of
+from reconciler.apps.planning import Resolved, plan_apps
+from reconciler.apps.standing import standing_of
+from reconciler.core.controls import Controls
 from reconciler.core.memo import Memo
-from reconciler.core.objects import ObjectRef, Resource
+from reconciler.core.objects import Manifest, ObjectRef, Resource
 from reconciler.core.problems import Failure, Problem, in_order
-from reconciler.core.state import State
+from reconciler.core.state import ROOT, AppRecord, State
 from reconciler.engine.blame import blamed
-from reconciler.engine.project import Project, collecting, load, load_leniently
-from reconciler.engine.resolve import resolve_offline
+from reconciler.engine.documents import collecting
+from reconciler.engine.project import Project, load, load_leniently, manifests_only
+from reconciler.engine.resolve import Inputs, resolve, resolve_offline
 from reconciler.engine.result import Level, Result, preview
 from reconciler.engine.targets import name_at
 from reconciler.kinds import traits_of
-from reconciler.plan.change import Action, Change, describe_revision
+from reconciler.plan.change import Action, Change
 from reconciler.plan.comparison import Comparison
 from reconciler.plan.desired import Desired
 from reconciler.plan.diff import diff
 from reconciler.plan.fields import without
-from reconciler.plan.guards import guarded
 from reconciler.plan.ignore import ignored_paths, scaled_by
-from reconciler.plan.inputs import DesiredState, Observation, Policy
-from reconciler.plan.planner import make_plan
+from reconciler.plan.inputs import Observation, Policy
+from reconciler.plan.model import Plan
 from reconciler.plan.reasons import created
 from reconciler.plan.restart import restart_sources
 from reconciler.source.snapshot import Snapshot
@@ -37,20 +44,21 @@ class Validation(NamedTuple):
     errors: list[Problem]
 
 
-def validate(snapshot: Snapshot, target: str | None) -> Validation:
-    """Without a `target`, every target is checked."""
+def validate(snapshot: Snapshot, target: str | None, labels: Collection[str] = ()) -> Validation:
+    """Without a `target`, every target is checked; and without `labels`, every app."""
     targets = [target]
     with collecting([]):
         targets = [target] if target else [*read_settings(snapshot.files).targets] or [None]
-    projects, errors, memo = [], [], Memo()
+    projects, errors, memo = [], list[Problem](), Memo()
     warnings: list[Problem] = []
     for each in targets:
-        project, found = load_leniently(snapshot, each, memo)
-        if found:
-            # Built-in kinds count on their specs being whole; the manifests can still be checked.
-            project.specs = []
+        project = load_leniently(snapshot, each, memo)
+        found, doubts = list(project.apps[ROOT].problems), []
+        only = None if found else project.named(labels)
         try:
-            warnings += resolve_offline(project).resolution.warnings
+            resolved = resolve_offline(manifests_only(project) if found else project)
+            doubts = resolved.desired.resolution.warnings
+            found += (problem for halted in resolved.standing.values() for problem in halted.problems)
         except Failure as error:
             # A document that did not load would look missing to whatever depends on it.
             found += [p for p in error.problems if not found or "declared twice" in p.message]
@@ -59,42 +67,65 @@ def validate(snapshot: Snapshot, target: str | None) -> Validation:
                 Problem("there are no documents under specs/", hint="`reconciler init` writes some")
             )
         projects.append(project)
-        errors += found
+        errors += (each for each in found if only is None or each.app is None or each.app in only)
+        warnings += (each for each in doubts if only is None or each.app in only)
     return Validation(projects[0], in_order(warnings), in_order(errors))
 
 
 def compare(base: Snapshot, project: Project, policy: Policy) -> Result:
     """The plan from `base` to `project`, for a cluster that is in step with `base`."""
-    earlier, old, warnings = _base(base, project)
+    old, warnings = _base(base, project)
     live = {
         ref: each.body | {"metadata": each.body["metadata"] | _as_stored(ref)}
-        for ref, each in old.objects.items()
+        for ref, each in old.desired.objects.items()
     }
+    state, refused = _as_applied(old, live), dict[str, Plan]()
+    policy = replace(policy, settings=project.settings, applysets=(_ANY_APPLYSET,))
+    standing = {
+        name: each
+        for name, each in standing_of(project.apps, state, Controls(), policy.only, 0.0).items()
+        if each.halt is not Halt.SUSPENDED
+    }
+    while True:
+        new = resolve(project, Inputs(state, standing, policy.applysets))
+        objects = new.desired.objects
+        refs = {*live, *objects, *(ref for each in objects.values() for ref in restart_sources(each))}
+        resources = {
+            ref: _resource(each) for side in (old, new) for ref, each in side.desired.objects.items()
+        }
+        autoscaled = {scaled_by(each.manifest) for each in objects.values()}
+        observed = Observation({ref: live.get(ref) for ref in refs}, resources, autoscaled, warnings=warnings)
+        plan = plan_apps(
+            new, dict.fromkeys((None, *(app.account for app in project.apps.values())), observed), policy
+        )
+        plan = plan.with_parts(
+            lambda _, part: part.with_applies(
+                lambda step: replace(step, verdict=step.verdict or _compared(step.object))
+            )
+        ).guarded({})
+        if plan.refusal or plan.refusals.keys() <= standing.keys():
+            break
+        refused |= {name: plan.parts[name] for name in plan.refusals}
+        standing |= plan.refusals
+    result = preview(project, replace(plan, refused=refused))
+    result.level = Level.OFFLINE
+    place = {name: at for at, name in enumerate(dict.fromkeys(change.app for change in result.changes))}
+    result.changes.sort(key=lambda change: (place[change.app], () if change.ref in objects else change.ref))
+    result.changes = [*map(_with_drain, result.changes), *_hanging_on_live_facts(old, new)]
+    return blamed(result, base.revision)
+
+
+def _as_applied(old: Resolved, live: Mapping[ObjectRef, Manifest]) -> State:
     entries = {
         ref: Comparison(each, _resource(each), None, None).record(live[ref])
-        for ref, each in old.objects.items()
+        for ref, each in old.desired.objects.items()
     }
-    state = State(entries, old.resolution.remember)
-    new = resolve_offline(project, _ANY_APPLYSET, state)
-    refs = {
-        *old.objects,
-        *new.objects,
-        *(ref for each in new.objects.values() for ref in restart_sources(each)),
-    }
-    resources = {ref: _resource(each) for side in (old, new) for ref, each in side.objects.items()}
-    autoscaled = {scaled_by(each.manifest) for each in new.objects.values()}
-    observed = Observation({ref: live.get(ref) for ref in refs}, resources, autoscaled, warnings=warnings)
-    policy = replace(
-        policy, settings=project.settings.model_copy(update={"drift": "repair"}), applysets=(_ANY_APPLYSET,)
-    )
-    plan = make_plan(new, observed, state, policy)
-    result = preview(
-        project, guarded(plan.with_applies(lambda step: replace(step, verdict=_compared(step.object))))
-    )
-    result.level = Level.OFFLINE
-    result.changes.sort(key=lambda change: () if change.ref in new.objects else change.ref)
-    result.changes = [*map(_with_drain, result.changes), *_hanging_on_live_facts(earlier, old, project, new)]
-    return blamed(result, base.revision)
+    records = {name: replace(AppRecord(app.parent), files=files_of(app)) for name, app in old.apps.items()}
+    for name in old.apps.keys() - old.standing.keys():
+        records[name] = history.ended(
+            history.begun(records[name], old.apps[name], 0.0, is_adopted=False), "applied", {}
+        )
+    return State(entries, old.desired.resolution.remember, apps=records, specs=old.kept)
 
 
 def _as_stored(ref: ObjectRef) -> dict[str, str]:
@@ -127,23 +158,23 @@ def _with_drain(change: Change) -> Change:
     )
 
 
-def _base(base: Snapshot, project: Project) -> tuple[Project, DesiredState, list[Problem]]:
+def _base(base: Snapshot, project: Project) -> tuple[Resolved, list[Problem]]:
+    """The change that mends a broken base, or adds a target, must still get a preview."""
     try:
-        earlier = load(base, name_at(base, project.settings, project.target))
-        return earlier, resolve_offline(earlier, _ANY_APPLYSET), []
+        old = resolve_offline(load(base, name_at(base, project.settings, project.target)), _ANY_APPLYSET)
     except Failure as error:
-        # The change that mends a broken base, or adds a target, must still get a preview.
         warning = Problem(f"the base does not load, so everything shows as new: {error.problems[0]}")
-        earlier = load(Snapshot({}), None)
-        return earlier, resolve_offline(earlier, _ANY_APPLYSET), [warning] * bool(base.files)
+        return resolve_offline(load(Snapshot({}), None), _ANY_APPLYSET), [warning] * bool(base.files)
+    mended = (name for name in old.standing if name in project.apps and not project.apps[name].problems)
+    return old, [
+        Problem(f"{name} does not load in the base, so all of it shows as new", app=name) for name in mended
+    ]
 
 
-def _hanging_on_live_facts(
-    earlier: Project, old: DesiredState, project: Project, new: DesiredState
-) -> list[Change]:
+def _hanging_on_live_facts(old: Resolved, new: Resolved) -> list[Change]:
     """A changed spec whose objects only a cluster could name stands for them."""
-    held = {part.owner: hold for side in (old, new) for part, hold in side.resolution.holds.items()}
-    before, after = ({spec.key: spec for spec in side.specs} for side in (earlier, project))
+    held = {part.owner: hold for side in (old, new) for part, hold in side.desired.resolution.holds.items()}
+    before, after = ({spec.key: spec for spec in side.specs} for side in (old, new))
     changes = []
     for key in sorted(held.keys() & (before.keys() | after.keys())):
         was, now = before.get(key), after.get(key)
@@ -151,9 +182,17 @@ def _hanging_on_live_facts(
         if not (was and now and was.document.body == now.document.body):
             verb = "changed" if was and now else "added" if now else "removed"
             ref = ObjectRef.of(spec.document.body)._replace(namespace=spec.namespace)
-            reason = f"{verb} in {describe_revision(project.snapshot.revision)}; {held[key].reason}"
+            reason = f"{verb} in {new.desired.origin}; {held[key].reason}"
             source = str(spec.document.location)
             changes.append(
-                Change(Action.UNDETERMINED, ref, spec.document.body["apiVersion"], source, reason, spec=key)
+                Change(
+                    Action.UNDETERMINED,
+                    ref,
+                    spec.document.body["apiVersion"],
+                    source,
+                    reason,
+                    spec=key,
+                    app=spec.document.app,
+                )
             )
     return changes

@@ -1,43 +1,55 @@
-"""From specs and facts to the objects that should exist."""
+"""From specs and facts to the objects that should exist. An app that is at fault is set aside."""
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from reconciler.apps.allow import object_violations
+from reconciler.apps.app import App, Halt, Standing
+from reconciler.apps.ownership import Ownership
+from reconciler.apps.planning import Resolved
+from reconciler.apps.standing import standing_of, with_dependants
 from reconciler.core import limits, wellknown
-from reconciler.core.facts import OFFLINE, Facts, Query
+from reconciler.core.controls import Controls
+from reconciler.core.facts import OFFLINE, Facts, Found, Query
 from reconciler.core.intent import Hold, Part
-from reconciler.core.objects import CRD, ObjectRef, dig, group_of, labels_of
+from reconciler.core.objects import CRD, ObjectRef, annotations_of, dig, group_of, labels_of
 from reconciler.core.problems import Failure, Problem, failure, raise_any
 from reconciler.core.state import State
-from reconciler.engine.project import Project, emitted_by, is_spec
+from reconciler.engine.documents import emitted_by, is_spec, variables
+from reconciler.engine.project import Project
+from reconciler.engine.specs import specs_in_effect
 from reconciler.kinds import PACKAGE_OF
-from reconciler.kinds.base import Kind, Remembered, Rendering, Resolution
+from reconciler.kinds.base import Kind, Remembered, Rendering, Resolution, Spec
 from reconciler.plan.desired import Desired, in_namespace, sendable
-from reconciler.plan.inputs import DesiredState, Observation
-from reconciler.plan.order import order
+from reconciler.plan.inputs import DesiredState
+from reconciler.plan.order import Order, order
 from reconciler.spec.builtin_kinds import IS_NAMESPACED
 from reconciler.spec.documents import Document
+from reconciler.spec.hooks import hook_of
 
 Scopes = Callable[[tuple[str, str]], bool | None]
 """Whether a group and kind is namespaced, where that is known."""
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class Inputs:
     """All that the desired state depends on beside the project."""
 
     state: State = field(default_factory=State)
+    standing: Mapping[str, Standing] = field(default_factory=dict)
     applysets: tuple[str, ...] = ()
     """Ours first. Without any, the objects are as they were written, and not as we send them."""
     may_release: bool = True
-    facts: Facts | None = None
+    facts: Callable[[Sequence[Spec[Any]]], Facts] | None = None
     """None where there is no cluster."""
     now: float = 0.0
     scopes: Scopes = lambda _: None
+    waits: bool = False
+    """Whether `dependsOn` holds an app back."""
 
 
 def _memories(state: State) -> Callable[[Kind], Remembered]:
@@ -56,66 +68,136 @@ def _memories(state: State) -> Callable[[Kind], Remembered]:
     return of
 
 
-def queries(project: Project) -> list[Query]:
-    return [query for kind, specs in project.kinds() for query in kind.needs(specs)]
+def queries(project: Project, specs: Sequence[Spec[Any]] | None = None) -> list[Query]:
+    return [query for kind, members in project.kinds(specs) for query in kind.needs(members)]
 
 
-def resolve_offline(
-    project: Project, applyset: str | None = None, state: State | None = None
-) -> DesiredState:
-    return resolve(project, Circumstances(state or State(), (applyset,) if applyset else ()))
+def resolve_offline(project: Project, applyset: str | None = None, state: State | None = None) -> Resolved:
+    """Every app that loads is rendered, whatever it would wait for."""
+    standing = standing_of(project.apps, State(), Controls(), None, 0.0)
+    broken = {name: each._replace(halt=Halt.BROKEN) for name, each in standing.items() if each.problems}
+    return resolve(project, Inputs(state or State(), broken, (applyset,) if applyset else ()))
 
 
-def resolve(project: Project, given: Circumstances) -> DesiredState:
-    facts = dict.fromkeys(queries(project), OFFLINE) if given.facts is None else given.facts
+def resolve(project: Project, given: Inputs) -> Resolved:
+    """Raises only where the root is the one app, or where no single app is at fault."""
+    project.renders.turn()
+    standing, unusable = dict(given.standing), set[str]()
+    while True:
+        standing = with_dependants(project.apps, given.state, standing, waits=given.waits)
+        try:
+            return _resolve(project, replace(given, standing=standing), unusable)
+        except Failure as error:
+            faulty = defaultdict(list)
+            for problem in error.problems:
+                faulty[problem.app].append(problem)
+            if not project.has_apps or None in faulty or faulty.keys() <= unusable:
+                raise
+            for name in filter(lambda name: name is not None, faulty):
+                if name in standing or name not in project.apps:
+                    unusable.add(str(name))
+                else:
+                    standing[str(name)] = Standing(Halt.BROKEN, "it has errors", tuple(faulty[name]))
+        finally:
+            project.renderer.rest()
+
+
+def _resolve(project: Project, given: Inputs, unusable: Collection[str]) -> Resolved:
+    """The stored specs of `unusable` apps no longer fit the rest, and are left out."""
+    active = [app for app in project.apps.values() if app.name not in given.standing]
+    defined = defined_scopes(
+        each
+        for app in project.apps.values()
+        for each in app.manifests
+        if app in active or not app.is_restricted
+    )
+
+    def identify(placed: Iterable[_Placed]) -> Iterator[Desired]:
+        return _identify(project, placed, given, defined)
+
+    ownership = Ownership(
+        project.apps, given.standing, given.state, lambda app: identify(_plain_documents(app))
+    )
+    specs, kept, shared, unapplied = specs_in_effect(project, ownership, unusable)
+    facts = dict.fromkeys(queries(project, specs), OFFLINE) if given.facts is None else given.facts(specs)
     memory_of = _memories(given.state)
     resolution = Resolution(
         remember={k: v for k, v in given.state.memory.items() if k not in PACKAGE_OF.values()}
     )
-    for kind, specs in project.kinds(given.applysets, given.may_release):
-        resolution.absorb(kind.memory_key, kind.resolve(specs, facts, memory_of(kind), given.now))
+    for kind, members in project.kinds(specs, given.applysets, given.may_release, unapplied):
+        resolution.absorb(kind.memory_key, kind.resolve(members, facts, memory_of(kind), given.now))
+    applied = {app.name for app in active}
+    resolution.renderings = [
+        each for each in resolution.renderings if each.spec.document.app in applied or each.spec.key in shared
+    ]
     yielding = frozenset(Part(each.spec.key, each.part) for each in resolution.renderings if each.yields)
     problems: list[Problem] = []
-    project.renders.turn()
-    try:
-        documents = [*_plain_documents(project), *_rendered_documents(project, resolution, problems)]
-    finally:
-        project.renderer.rest()
-    objects, displaced = _one_each(_identify(project, documents, given), yielding, given.state, problems)
+    documents = [
+        *(each for app in active for each in _plain_documents(app)),
+        *_rendered_documents(project, resolution, problems),
+    ]
+    if len(documents) > limits.OBJECTS:
+        raise failure(
+            f"the project renders more than {limits.OBJECTS:,} objects", hint="split it into several"
+        )
+    defined |= defined_scopes(document for document, *_ in documents if document.owners)
+    wanted = list(identify(documents))
+    # This comes first, so that what an app may not have is never disputed with it.
+    raise_any(
+        problem
+        for each in wanted
+        if project.apps[each.app].allow
+        for problem in object_violations(project.apps[each.app], each)
+    )
+    objects, displaced = ownership.one_each(wanted, yielding, problems)
     raise_any(problems)
     objects = _without(objects, displaced, resolution)
     causes = {Part(each.spec.key, each.part): each.cause for each in resolution.renderings if each.cause}
     ordered = project.renders.get(
-        tuple(objects.values()), lambda: order(objects, (s.key for s in project.specs))
+        (*objects.values(), *given.standing), lambda: _order(objects, specs, ownership)
     )
-    return DesiredState(
-        objects, ordered, resolution, causes, yielding, project.snapshot.revision, project.is_empty
-    )
+    desired = DesiredState(objects, ordered, resolution, causes, yielding, project.snapshot.revision)
+    return Resolved(desired, ownership, specs, kept, shared, facts)
 
 
-def yielded(
-    desired: DesiredState, observed: Observation, state: State, applysets: tuple[str, ...], project: Project
-) -> DesiredState:
-    """Without the yielding parts that would have to adopt someone else's object."""
+def _order(objects: Mapping[ObjectRef, Desired], specs: Iterable[Spec[Any]], ownership: Ownership) -> Order:
+    """`depends-on` may also name what an app that is not being applied has in the cluster."""
+    entries = ownership.state.entries.items() if ownership.standing else ()
+    there = (
+        name for ref, entry in entries if entry.app in ownership.standing for name in (str(ref), entry.owner)
+    )
+    return order(objects, (*(spec.key for spec in specs), *there))
+
+
+def without_taken(
+    resolved: Resolved, live: Mapping[ObjectRef, Found], applysets: tuple[str, ...]
+) -> Resolved:
+    """Without the parts that only a live claim asks for, where they would have to adopt someone else's
+    object.
+    """
+    desired, state = resolved.desired, resolved.ownership.state
     taken = {
         each.part: f"{ref} exists already and is not ours"
         for ref, each in (desired.objects.items() if desired.yielding else ())
         if each.part in desired.yielding
-        and isinstance(live := observed.live[ref], dict)
-        and labels_of(live).get(wellknown.PART_OF) not in applysets
-        and not ((entry := state.entries.get(ref)) and entry.uid == live["metadata"]["uid"])
+        and isinstance(found := live[ref], dict)
+        and labels_of(found).get(wellknown.PART_OF) not in applysets
+        and not ((entry := state.entries.get(ref)) and entry.uid == found["metadata"]["uid"])
     }
     if not taken:
-        return desired
+        return resolved
     objects = _without(dict(desired.objects), taken, desired.resolution)
-    return replace(desired, objects=objects, order=order(objects, (spec.key for spec in project.specs)))
+    return replace(
+        resolved,
+        desired=replace(desired, objects=objects, order=_order(objects, resolved.specs, resolved.ownership)),
+    )
 
 
 _Placed = tuple[Document, Part, bool]
 
 
-def _plain_documents(project: Project) -> Iterator[_Placed]:
-    for document in project.manifests:
+def _plain_documents(app: App) -> Iterator[_Placed]:
+    for document in app.manifests:
         yield document, Part(document.owners[-1] if document.owners else ""), False
 
 
@@ -137,7 +219,11 @@ def _rendered_documents(
 
 
 def _render(project: Project, rendering: Rendering) -> list[Document]:
-    documents = emitted_by(project, rendering.spec, rendering.inputs)
+    spec = rendering.spec
+    inputs = variables(project.apps[spec.document.app].settings, project.target, spec) | dict(
+        rendering.inputs
+    )
+    documents = emitted_by(project.renderer, spec, inputs)
     raise_any(
         each.problem((), "the template of a built-in kind cannot emit specs")
         for each in documents
@@ -146,23 +232,27 @@ def _render(project: Project, rendering: Rendering) -> list[Document]:
     return documents
 
 
-def _identify(project: Project, documents: list[_Placed], given: Circumstances) -> Iterator[Desired]:
-    if len(documents) > limits.OBJECTS:
-        raise failure(
-            f"the project renders more than {limits.OBJECTS:,} objects", hint="split it into several"
-        )
-    defined = defined_scopes(document for document, *_ in documents)
+def _identify(
+    project: Project, documents: Iterable[_Placed], given: Inputs, defined: Mapping[tuple[str, str], bool]
+) -> Iterator[Desired]:
     applyset = next(iter(given.applysets), None)
     for placed in documents:
-        body = placed[0].body
+        body, app = placed[0].body, project.apps[placed[0].app]
         group_kind = _group_kind(body)
-        namespaced = defined.get(group_kind, given.scopes(group_kind))
-        if namespaced is None:
-            namespaced = IS_NAMESPACED.get(group_kind, True)
-        namespace = (body["metadata"].get("namespace") or project.settings.namespace) if namespaced else ""
-        yield project.renders.get(
+        scopes = [defined.get(group_kind), given.scopes(group_kind), IS_NAMESPACED.get(group_kind)]
+        # A CRD in git must not make a cluster-wide kind pass for a namespaced one.
+        namespaced = (
+            False not in scopes if app.allow else next((each for each in scopes if each is not None), True)
+        )
+        namespace = (body["metadata"].get("namespace") or app.settings.namespace) if namespaced else ""
+        each = project.renders.get(
             (placed, namespace, applyset), partial(_desired, *placed, namespace, applyset)
         )
+        entry = given.state.entries.get(each.ref) if each.hook else None
+        if entry and not entry.hook and wellknown.HOOK not in annotations_of(body):
+            # It was applied as an ordinary object, and stays one.
+            each = project.renders.get(each, partial(replace, each, hook=None))
+        yield each
 
 
 def defined_scopes(documents: Iterable[Document]) -> dict[tuple[str, str], bool]:
@@ -172,30 +262,6 @@ def defined_scopes(documents: Iterable[Document]) -> dict[tuple[str, str], bool]
         for body in (document.body for document in documents)
         if _group_kind(body) == CRD
     }
-
-
-def _one_each(
-    wanted: Iterable[Desired], yielding: frozenset[Part], state: State, problems: list[Problem]
-) -> tuple[dict[ObjectRef, Desired], dict[Part, str]]:
-    """The objects by identity, and the yielding parts that lost a name to another."""
-
-    def precedence(each: Desired) -> int:
-        if each.part not in yielding:
-            return 0
-        entry = state.entries.get(each.ref)
-        return 1 if entry and (entry.owner, entry.part) == each.part else 2
-
-    objects: dict[ObjectRef, Desired] = {}
-    displaced = {}
-    for each in sorted(wanted, key=precedence) if yielding else wanted:
-        if (first := objects.setdefault(each.ref, each)) is each:
-            continue
-        if each.part in yielding:
-            displaced[each.part] = f"{each.ref} is declared {_place(first.document)}"
-        else:
-            twice = f"{each.ref} is declared twice: {_place(each.document)} and {_place(first.document)}"
-            problems.append(Problem(twice, each.document.location, "remove or rename one"))
-    return objects, displaced
 
 
 def _without(
@@ -215,14 +281,9 @@ def _desired(document: Document, part: Part, run_once: bool, namespace: str, app
         document,
         part,
         run_once,
+        hook_of(manifest),
     )
 
 
 def _group_kind(body: Any) -> tuple[str, str]:
     return group_of(body["apiVersion"]), body["kind"]
-
-
-def _place(document: Document) -> str:
-    return (
-        f"by {document.owners[-1]} at {document.location}" if document.owners else f"at {document.location}"
-    )

@@ -1,19 +1,24 @@
 """What a pass found or did: the value that every report is made from."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from reconciler.apps.app import App, Halt, Standing
+from reconciler.apps.planning import ProjectPlan
 from reconciler.cluster.throttle import Traffic
 from reconciler.core import seen
+from reconciler.core.controls import Suspension
 from reconciler.core.intent import Note
 from reconciler.core.objects import Manifest, ObjectRef, is_secret
-from reconciler.core.problems import Problem
+from reconciler.core.problems import Problem, of_app
 from reconciler.core.sweep import Tally
 from reconciler.engine.project import Project
 from reconciler.plan.change import WRITES, Action, Change
-from reconciler.plan.model import Apply, Plan
+from reconciler.plan.model import Apply
 from reconciler.plan.prune import Prune
+from reconciler.spec.hooks import BEFORE
 
 
 class Level(StrEnum):
@@ -29,12 +34,22 @@ class Level(StrEnum):
 class Result:
     project: Project
     level: Level
-    plan: Plan | None = None
+    plan: ProjectPlan | None = None
     changes: list[Change] = field(default_factory=list)
-    unchanged: int = 0
+    unchanged: Counter[str] = field(default_factory=Counter)
+    """By app."""
+    standing: dict[str, Standing] = field(default_factory=dict)
+    """The apps that are not applied as git has them."""
+    suspensions: Mapping[str, Suspension] = field(default_factory=dict)
+    applied: set[str] = field(default_factory=set)
+    """Those that had a Plan. Of a sync, each is `finished`, has `failed`, or is under way."""
+    finished: set[str] = field(default_factory=set)
+    failed: set[str] = field(default_factory=set)
+    again: frozenset[str] = frozenset()
+    """Those that the sync goes on with in another round."""
     notes: list[Note] = field(default_factory=list)
-    drift_left: Sequence[Change] = ()
-    releases: Sequence[str] = ()
+    drift_left: list[Change] = field(default_factory=list)
+    releases: list[str] = field(default_factory=list)
     """What is given up without an object being deleted."""
     tallies: list[Tally] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
@@ -44,10 +59,10 @@ class Result:
     """A guard stopped the pass before it wrote anything; `changes` is then what it would have done."""
     has_written: bool = False
     """The state records this revision, even if a second round was refused."""
-    waiting: Mapping[ObjectRef, str] = field(default_factory=dict)
+    waiting: dict[ObjectRef, str] = field(default_factory=dict)
     """What holds the rest of the plan back, and why."""
-    waiting_since: Mapping[ObjectRef, float] = field(default_factory=dict)
-    staying: Mapping[ObjectRef, str] = field(default_factory=dict)
+    waiting_since: dict[ObjectRef, float] = field(default_factory=dict)
+    staying: dict[ObjectRef, str] = field(default_factory=dict)
     """Dropped objects that are still there, and why."""
     traffic: Traffic = field(default_factory=Traffic)
     secrets: list[Manifest] = field(default_factory=list)
@@ -55,13 +70,44 @@ class Result:
 
     def followed_by(self, later: "Result") -> "Result":
         """Two rounds of one sync as one result. An object that both changed has both changes."""
-        only_earlier = {change.ref for change in self.changes} - {change.ref for change in later.changes}
         retold = {note.spec for note in later.notes if not note.standing}
+        again = {
+            name
+            for name in (*later.applied, *later.standing)
+            if name not in later.standing or later.standing[name].halt is not Halt.LEFT_OUT
+        }
+        only_earlier = {(each.app, each.ref) for each in self.changes} - {
+            (each.app, each.ref) for each in later.changes
+        }
+        unchanged = later.unchanged - Counter(app for app, _ in only_earlier)
         return replace(
             later,
             changes=self.changes + later.changes,
-            unchanged=max(0, later.unchanged - len(only_earlier)),
+            unchanged=Counter(
+                {
+                    name: (unchanged if name in again else self.unchanged)[name]
+                    for name in (*self.unchanged, *unchanged)
+                }
+            ),
+            standing={name: each for name, each in self.standing.items() if name not in again}
+            | {name: each for name, each in later.standing.items() if name in again},
+            applied=self.applied | later.applied,
+            finished=self.finished - again | later.finished & again,
+            failed=self.failed | later.failed,
             notes=list(dict.fromkeys([n for n in self.notes if n.spec not in retold] + later.notes)),
+            drift_left=[
+                *(each for each in self.drift_left if each.app not in later.applied),
+                *later.drift_left,
+            ],
+            warnings=list(
+                dict.fromkeys(
+                    [each for each in self.warnings if each.app is not None and each.app not in again]
+                    + later.warnings
+                )
+            ),
+            errors=list(dict.fromkeys(self.errors + later.errors)),
+            waiting=self.waiting | later.waiting,
+            waiting_since=self.waiting_since | later.waiting_since,
             secrets=self.secrets + later.secrets,
             has_written=True,
         )
@@ -76,70 +122,109 @@ class Result:
 
     @property
     def is_complete(self) -> bool:
-        suspended = self.plan is not None and self.plan.policy.settings.suspend
-        return self.level is Level.APPLIED and not (self.problems or self.waiting or suspended)
+        return self.level is Level.APPLIED and bool(self.applied) and not (self.problems or self.waiting)
 
     @property
-    def replaced(self) -> list[ObjectRef]:
-        return [change.ref for change in self.changes if change.action is Action.REPLACE]
+    def replaced(self) -> dict[str, list[ObjectRef]]:
+        """By app. A hook's earlier run is no replacement."""
+        found, entries = defaultdict(list), self.plan.state.entries if self.plan else {}
+        for change in self.changes:
+            if change.action is Action.REPLACE and not entries[change.ref].hook:
+                found[change.app].append(change.ref)
+        return found
 
 
-def secrets_of(plan: Plan) -> list[Manifest]:
+def secrets_of(plan: ProjectPlan) -> list[Manifest]:
     """Log lines belong to no result, so the Secrets are remembered for those too."""
-    objects: Iterable[object] = (
-        *plan.observed.live.values(),
-        *(each.manifest for each in plan.desired.objects.values()),
-    )
+    states = (plan.resolved.desired, *(part.desired for part in plan.refused.values()))
+    desired = (each.manifest for state in states for each in state.objects.values())
+    objects: Iterable[object] = (*plan.observed.live.values(), *desired)
     secrets = [each for each in objects if isinstance(each, dict) and is_secret(each)]
     seen.remember(secrets)
     return secrets
 
 
 def result_of(
-    project: Project, plan: Plan, level: Level, changes: Mapping[ObjectRef, Sequence[Change]]
+    project: Project,
+    plan: ProjectPlan,
+    level: Level,
+    changes: Mapping[str, Mapping[ObjectRef, Sequence[Change]]],
 ) -> Result:
-    """A desired object that is not among `changes` is unchanged."""
-    resolution = plan.desired.resolution
+    """`changes` is by app. A desired object that is not among them is unchanged."""
+    apps = plan.resolved.apps
+    standing = {name: app.setback for name, app in apps.items() if app.setback} | dict(plan.resolved.standing)
     result = Result(
-        project,
+        project.with_apps(apps),
         level,
         plan,
-        notes=list(resolution.notes),
-        drift_left=plan.drift_left,
-        releases=resolution.releases,
+        standing=standing,
+        applied={*plan.parts},
+        secrets=secrets_of(plan),
+        suspensions=plan.suspensions,
     )
-    result.warnings, result.errors, result.secrets = (
-        list(plan.warnings),
-        list(resolution.errors),
-        secrets_of(plan),
-    )
-    desired = [ref for level in plan.desired.order.levels for ref in level]
-    for ref in (*desired, *(ref for ref in changes if ref not in plan.desired.objects)):
-        news = [change for change in changes.get(ref, ()) if change.action is not Action.UNCHANGED]
-        result.unchanged += not news
-        for change in news:
-            if plan.only_warns(change):
-                result.warnings.append(change.problem())
-            else:
-                result.changes.append(change)
+    result.warnings += plan.warnings
+    for name, app in apps.items():
+        if app.rollback:
+            hint = f"a commit to it ends that, and so does `reconciler rollback --app {app.label} --cancel`"
+            result.warnings.append(Problem(f"{app.label} is {app.rollback}", hint=hint, app=name))
+        if (halted := standing.get(name)) and halted.halt is not Halt.LEFT_OUT:
+            result.errors += dict.fromkeys((*halted.problems, *(app.setback.problems if app.setback else ())))
+            result.warnings += of_app(name, _remarks(app, halted))
+    for name, own in changes.items():
+        part = plan.parts.get(name) or plan.refused[name]
+        resolution = part.desired.resolution
+        result.notes += resolution.notes
+        result.drift_left += part.drift_left
+        result.releases += map(str, resolution.releases)
+        result.warnings += of_app(name, part.warnings)
+        result.errors += of_app(name, resolution.errors)
+        before = part.desired.hooks.get(BEFORE, ())
+        for ref in dict.fromkeys(
+            (*before, *(ref for level in part.desired.order.levels for ref in level), *own)
+        ):
+            news = [change for change in own.get(ref, ()) if change.action is not Action.UNCHANGED]
+            result.unchanged[name] += not news
+            for change in news:
+                if part.only_warns(change):
+                    result.warnings.append(change.problem())
+                else:
+                    result.changes.append(change)
     return result
 
 
-def preview(project: Project, plan: Plan, *, attempted: bool = False) -> Result:
+def _remarks(app: App, halted: Standing) -> list[Problem]:
+    if halted.halt is Halt.SUSPENDED and app.settings.suspend:
+        return [] if app.name else [Problem(halted.why, hint="unset `suspend`")]
+    if halted.halt is Halt.SUSPENDED:
+        return [
+            Problem(
+                f"{app.label} is {halted.why}",
+                hint="unset `suspend`" if app.spec.suspend else "`reconciler resume` ends that",
+            )
+        ]
+    return [] if halted.problems else [Problem(f"{app.label} is not applied yet: {halted.why}")]
+
+
+def preview(project: Project, plan: ProjectPlan, *, attempted: bool = False) -> Result:
     """What the plan would do. Of a sync that was `attempted` and refused, only what it would have deleted."""
-    foreseen = [
-        step.verdict for step in plan.steps(Apply) if step.verdict and (step.replaces or not attempted)
-    ]
-    foreseen += [
-        *(() if attempted else plan.decided.values()),
-        *(step.change() for step in plan.steps(Prune)),
-    ]
-    # Of what is desired, only a Secret that may not be read is undetermined.
-    is_exact = not any(
-        change.approximate or (change.action is Action.UNDETERMINED and change.ref in plan.desired.objects)
-        for change in foreseen
-    )
+    changes, is_exact = {}, True
+    for name, part in {**plan.refused, **plan.parts}.items():
+        foreseen = [
+            step.verdict for step in part.steps(Apply) if step.verdict and (step.replaces or not attempted)
+        ]
+        foreseen += [
+            *(() if attempted else part.decided.values()),
+            *(step.change() for step in part.steps(Prune)),
+        ]
+        # Of what is desired, only a Secret that may not be read is undetermined.
+        is_exact &= not any(
+            each.approximate or (each.action is Action.UNDETERMINED and each.ref in part.desired.objects)
+            for each in foreseen
+        )
+        changes[name] = {change.ref: [change] for change in foreseen}
     level = Level.APPLIED if attempted else Level.DRY_RUN if is_exact else Level.READ_ONLY
-    result = result_of(project, plan, level, {change.ref: [change] for change in foreseen})
+    result = result_of(project, plan, level, changes)
     result.errors += [plan.refusal] if plan.refusal else []
-    return replace(result, refused=plan.refusal is not None, unchanged=0 if attempted else result.unchanged)
+    return replace(
+        result, refused=plan.refusal is not None, unchanged=Counter() if attempted else result.unchanged
+    )

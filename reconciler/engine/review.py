@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from reconciler.apps.planning import ProjectPlan
 from reconciler.cluster.client import NAMESPACES, Client
 from reconciler.cluster.errors import ApiError
 from reconciler.core.objects import NAMESPACE, Manifest, ObjectRef, dig, digest, is_secret
 from reconciler.core.problems import Problem, failure, raise_any
 from reconciler.engine import commands
 from reconciler.engine.collecting import sweeps_of
+from reconciler.engine.planning import Request
 from reconciler.engine.project import Project
-from reconciler.engine.reconcile import Request, reconcile
+from reconciler.engine.reconcile import reconcile
 from reconciler.engine.resolve import resolve_offline
 from reconciler.engine.result import Result, preview
 from reconciler.engine.saved import PLAN_AGAIN, Cluster, Origin, SavedPlan, Step
@@ -21,7 +23,6 @@ from reconciler.kinds import PACKAGE_OF
 from reconciler.plan.change import WRITES, Action
 from reconciler.plan.desired import without_secret_values
 from reconciler.plan.inputs import Policy
-from reconciler.plan.model import Plan
 from reconciler.plan.payload import reviewed_part
 from reconciler.source.source import Source
 
@@ -45,6 +46,7 @@ def plan_to_save(request: Request, masking: Masking) -> tuple[Result, SavedPlan 
         source=_origin(project, meets_secrets=bool(result.secrets)),
         prune=policy.prune,
         allow_mass_delete=policy.allow_mass_delete,
+        apps=sorted(policy.only) if policy.only else None,
         steps=[
             _step(result.plan, each.ref, each.action, mask)
             for each in result.changes
@@ -66,15 +68,20 @@ def sync_saved(
     _refuse(_other_project(saved, project))
     _refuse([*_other_source(saved.source, project), *_other_cluster(saved.cluster, _cluster(client))])
 
-    def review(plan: Plan, done: Result | None) -> Plan:
+    def review(plan: ProjectPlan, done: Result | None) -> ProjectPlan:
         fresh = preview(project, plan)
         mask = masking(fresh.secrets)
         failures = [] if done else [replace(each, message=mask(each.message)) for each in fresh.problems]
         verdict = "stopped part of the way" if done else "refused"
         _refuse(map(mask, _departures(saved, plan, fresh, done, mask)), verdict, failures)
-        return replace(plan, pinned=True)
+        return plan.with_parts(lambda _, part: replace(part, pinned=True))
 
-    policy = replace(policy, prune=saved.prune, allow_mass_delete=saved.allow_mass_delete)
+    policy = replace(
+        policy,
+        prune=saved.prune,
+        allow_mass_delete=saved.allow_mass_delete,
+        only=frozenset(saved.apps) if saved.apps else None,
+    )
     result = commands.sync(
         project,
         source,
@@ -88,7 +95,7 @@ def sync_saved(
 
 
 def _departures(
-    saved: SavedPlan, plan: Plan, fresh: Result, done: Result | None, mask: Mask
+    saved: SavedPlan, plan: ProjectPlan, fresh: Result, done: Result | None, mask: Mask
 ) -> Iterator[str]:
     """How `plan` differs from what was reviewed.
 
@@ -120,8 +127,8 @@ def _departures(
             yield f"the sync would now {change.action} {change.ref}, which was not reviewed ({change.reason})"
 
 
-def _step(plan: Plan, ref: ObjectRef, action: Action, mask: Mask) -> Step:
-    desired, live, fingerprint = plan.desired.objects.get(ref), plan.observed.live.get(ref), None
+def _step(plan: ProjectPlan, ref: ObjectRef, action: Action, mask: Mask) -> Step:
+    desired, live, fingerprint = plan.resolved.desired.objects.get(ref), plan.observed.live.get(ref), None
     if isinstance(live, dict):
         part = reviewed_part(live, plan.objects[ref].ignored_in(live) if ref in plan.objects else ())
         fingerprint = f"{live['metadata']['uid']}/{part if isinstance(part, str) else digest(mask(part))}"
@@ -142,12 +149,13 @@ def _origin(project: Project, *, meets_secrets: bool) -> Origin:
 
 def _content(project: Project) -> str | None:
     """Not a hash of the files, which may hold the Secrets of another target."""
-    manifests = [each.manifest for _, each in sorted(resolve_offline(project).objects.items())]
+    manifests = [each.manifest for _, each in sorted(resolve_offline(project).desired.objects.items())]
     if any(map(is_secret, manifests)):
         return None
     specs = [spec.document.body for spec in project.specs if spec.kind in PACKAGE_OF]
     settings = project.settings.model_dump(mode="json", exclude={"vars", "targets", "context", "health"})
-    return digest([manifests, specs, settings])
+    apps = [app.spec.model_dump(mode="json", exclude={"vars"}) for app in project.apps.values() if app.name]
+    return digest([manifests, specs, settings, *apps])
 
 
 def _other_project(saved: SavedPlan, project: Project) -> Iterator[str]:

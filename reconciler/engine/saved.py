@@ -53,6 +53,8 @@ class SavedPlan(_Stored):
     prune: bool
     allow_mass_delete: bool
     steps: list[Step]
+    apps: list[str] | None = None
+    """Those of --app."""
 
     @property
     def identity(self) -> Identity:

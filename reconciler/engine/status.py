@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from reconciler.apps.standing import standing_of, with_dependants
 from reconciler.core.health import READY, Health, Status, worst
 from reconciler.core.objects import Manifest, ObjectRef
 from reconciler.core.problems import did_you_mean, failure
 from reconciler.core.state import Entry
 from reconciler.core.text import count
 from reconciler.engine.executing import assessor_for
-from reconciler.engine.reconcile import Request, plan_for
+from reconciler.engine.planning import Request, plan_for
 from reconciler.engine.result import Level, Result, result_of
 from reconciler.health.rules import health_of
 from reconciler.kinds.base import Observed, Spec, View
@@ -37,6 +38,7 @@ class Row:
     source: str
     view: View
     objects: list[ObjectStatus]
+    app: str
 
     @property
     def key(self) -> str:
@@ -44,19 +46,24 @@ class Row:
 
 
 def status(request: Request) -> tuple[Result, list[Row]]:
-    project, reader, plan = request.project, request.reader, plan_for(request)
-    observed, entries = plan.observed, request.inventory.state.entries
-    extra = (query for kind, specs in project.kinds() for query in kind.needs_to_describe(specs))
+    plan, reader, inventory = plan_for(request, looking=True), request.reader, request.inventory
+    resolved, observed, entries = plan.resolved, plan.observed, inventory.state.entries
+    project = request.project.with_apps(resolved.apps)
+    specs = [
+        spec for spec in resolved.specs if spec.document.app in plan.parts.keys() - resolved.standing.keys()
+    ]
+    extra = (query for kind, own in project.kinds(specs) for query in kind.needs_to_describe(own))
     facts = {
         **observed.facts,
         **reader.passive().facts(reader.discovery(), (q for q in extra if q not in observed.facts)),
     }
-    kinds = {name: kind for kind, _ in project.kinds() for name in kind.models}
-    healths = assessor_for(plan, reader).assess(
-        live
-        for ref, live in observed.live.items()
-        if isinstance(live, dict) and (ref in plan.objects or ref in entries)
-    )
+    kinds = {name: kind for kind, _ in project.kinds(specs) for name in kind.models}
+    healths: dict[ObjectRef, Health] = {}
+    for name, part in plan.parts.items():
+        found = (part.observed.live[ref] for ref in {*part.objects, *part.state.entries})
+        healths |= assessor_for(part, reader.acting_as(resolved.apps[name].account)).assess(
+            live for live in found if isinstance(live, dict)
+        )
     healths |= {
         ref: Health(Status.FAILED, why) for ref, each in plan.objects.items() if (why := rolled_back(each))
     }
@@ -66,25 +73,43 @@ def status(request: Request) -> tuple[Result, list[Row]]:
 
     members: dict[str, list[ObjectStatus]] = defaultdict(list)
     plain = []
-    for ref, desired in sorted(plan.desired.objects.items()):
-        member = _object_status(plan, ref, healths)
+    for ref, desired in sorted(resolved.desired.objects.items()):
+        if desired.hook or desired.app in resolved.standing:
+            continue
+        member = _object_status(plan.parts[desired.app], ref, healths)
         for owner in desired.document.owners:
             members[owner].append(member)
         if not desired.document.owners:
-            plain.append(Row(*ref[1:], str(desired.document.location), View(member.health), [member]))
+            plain.append(
+                Row(*ref[1:], str(desired.document.location), View(member.health), [member], desired.app)
+            )
     parts = _live_parts(entries, observed)
 
     def row(spec: Spec[Any]) -> Row:
         own = members[spec.key]
         view = View(_overall(own))
         if spec.kind in kinds:
-            finding = plan.desired.resolution.findings.get(spec.key)
+            finding = resolved.desired.resolution.findings.get(spec.key)
             view = kinds[spec.kind].describe(
                 spec, Observed(finding, facts, parts[spec.key], parts, view.health, observed.now, assessed)
             )
-        return Row(spec.kind, spec.namespace, spec.name, str(spec.document.location), view, own)
+        return Row(
+            spec.kind, spec.namespace, spec.name, str(spec.document.location), view, own, spec.document.app
+        )
 
-    return result_of(project, plan, Level.READ_ONLY, {}), [*map(row, project.specs), *plain]
+    standing = standing_of(
+        resolved.apps, inventory.state, inventory.controls, plan.policy.only, observed.now
+    ) | dict(resolved.standing)
+    ownership = replace(
+        resolved.ownership, standing=with_dependants(resolved.apps, inventory.state, standing)
+    )
+    opening = result_of(
+        project,
+        replace(plan, resolved=replace(resolved, ownership=ownership)),
+        Level.READ_ONLY,
+        {name: {} for name in plan.parts},
+    )
+    return opening, [*map(row, specs), *plain]
 
 
 def select(rows: list[Row], wanted: Reference) -> list[Row]:

@@ -1,15 +1,18 @@
 """`suspend`, which holds whatever else is wrong with a revision."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 
 from reconciler.core.objects import dig
 from reconciler.core.problems import Failure, Location, failure
-from reconciler.engine.project import Project, load
-from reconciler.source.snapshot import Unreadable
+from reconciler.engine.project import Project, load, load_leniently, load_settings
+from reconciler.source.snapshot import Snapshot, Unreadable
 from reconciler.source.source import Source
 from reconciler.spec.settings import SETTINGS_FILE
 from reconciler.spec.yaml_reader import decode, read_documents
+
+_IDENTIFYING = ("name", "stateNamespace", "context", "movedFrom")
 
 
 def says_suspend(files: Mapping[str, bytes], target: str | None) -> bool | None:
@@ -43,3 +46,30 @@ def load_to_sync(source: Source, target: str | None) -> Project:
         if says_suspend(error.files if isinstance(error, Unreadable) else files, target):
             raise Failure(*refusal().problems, *error.problems) from None
         raise
+
+
+def load_to_operate(source: Source, target: str | None) -> Project:
+    """Whatever else is broken, as long as reconciler.yaml says which inventory is meant."""
+    try:
+        snapshot = source.read()
+    except Unreadable as error:
+        snapshot = Snapshot(error.files)
+    try:
+        return load_leniently(snapshot, target, previous=load_settings(snapshot, target))
+    except Failure:
+        documents = read_documents(
+            decode(SETTINGS_FILE, snapshot.files.get(SETTINGS_FILE, b"")), literal_keys=True
+        )
+        written = documents[0].value if documents else None
+        if not isinstance(written, dict) or not written.get("name"):
+            raise
+    bare = _identifying(written) | {
+        "targets": {target: _identifying(dig(written, "targets", target))} if target else {}
+    }
+    return load_leniently(
+        snapshot, target, previous=load_settings(Snapshot({SETTINGS_FILE: json.dumps(bare).encode()}), target)
+    )
+
+
+def _identifying(settings: object) -> dict[str, object]:
+    return {key: value for key in _IDENTIFYING if (value := dig(settings, key)) is not None}

@@ -11,6 +11,7 @@ from reconciler.core.objects import Manifest, is_terminating, labels_of
 from reconciler.execute.dry_run import DryRun, refused, remedied
 from reconciler.plan.change import Action, Change
 from reconciler.plan.comparison import Comparison
+from reconciler.plan.hooks import is_other_run
 from reconciler.plan.model import Apply, Plan
 from reconciler.plan.payload import body, preparation, reviewed_part
 from reconciler.plan.reasons import created, obstacle, updated
@@ -48,8 +49,12 @@ class Applier:
     def _write(self, step: Apply) -> Written:
         each = step.object
         if each.live is None:
-            return self._create(step, each, created(each, with_contents=False))
-        if step.verdict and step.replaces:
+            return self._create(
+                step,
+                each,
+                step.verdict if each.desired.hook and step.verdict else created(each, with_contents=False),
+            )
+        if step.verdict and (step.replaces or is_other_run(each, each.live)):
             return self._replace(step, each.live, step.verdict)
         return self._update(step, each, each.live)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from reconciler.cluster.client import Client
 from reconciler.cluster.errors import ApiError
@@ -16,13 +16,15 @@ from reconciler.core.health import Status
 from reconciler.core.objects import CONFIG_MAP, SECRET, ObjectRef, dig
 from reconciler.core.problems import Problem
 from reconciler.core.text import count, format_duration
+from reconciler.core.wellknown import API_GROUP
 from reconciler.execute.applier import Applier
 from reconciler.execute.control import Control
+from reconciler.execute.logs import last_lines
 from reconciler.execute.pruner import prune
 from reconciler.execute.waiting import assess, read_again
 from reconciler.health.assessor import Assessor
 from reconciler.plan.change import Action, Change, recorded_change
-from reconciler.plan.model import Apply, Plan, Stamp, Step, Wait
+from reconciler.plan.model import Apply, Await, Finish, Gate, Plan, Stamp, Step, Wait
 from reconciler.plan.prune import Prune
 from reconciler.plan.restart import version_of
 
@@ -31,15 +33,31 @@ TERMINATING = "is terminating"
 _EXPLAINED = 3
 
 
+class Peers(Protocol):
+    """The other apps of the same sync."""
+
+    executors: dict[str, "Executor"]
+    versions: dict[ObjectRef, str]
+    """Of the ConfigMaps and Secrets that have been written."""
+
+    def checkpoint(self) -> None:
+        """Stores the state as it is now."""
+
+
 class Executor:
     """Its attributes are right at any moment, also after an error has cut it short."""
 
     def __init__(
-        self, plan: Plan, writer: Client, reader: Reader, assessor: Assessor, control: Control
+        self, plan: Plan, writer: Client, reader: Reader, assessor: Assessor, control: Control, peers: Peers
     ) -> None:
         self.entries = dict(plan.state.entries)
         self.changes: dict[ObjectRef, list[Change]] = defaultdict(list)
         self.warnings: list[Problem] = []
+        self.errors: list[Problem] = []
+        self.hooks_done: list[str] = []
+        self.unhealthy: set[ObjectRef] = set()
+        self.awaited: set[str] = set()
+        """The apps for which it waits."""
         self.waiting: dict[ObjectRef, str] = {}
         """What holds the remaining steps back, and why."""
         self.since = {ref: at for ref, at in control.waiting_since.items() if ref in plan.state.entries}
@@ -49,7 +67,10 @@ class Executor:
         self._plan, self._writer, self._reader = plan, writer, reader
         self._assessor, self._control, self._applier = assessor, control, Applier(writer, plan)
         self._objects = dict(plan.objects)
-        self._versions: dict[ObjectRef, str] = {}
+        self._peers, self._versions = peers, peers.versions
+        self._on_failure = plan.on_failure
+        self._halted = ""
+        """Why no further change from git is applied."""
         self._looked_at: set[ObjectRef] = set()
         self._failed: set[ObjectRef] = set()
         self._is_clean, self._has_skipped = not plan.desired.resolution.errors, False
@@ -60,7 +81,7 @@ class Executor:
 
     def advance(self) -> bool:
         """Takes every step that can be taken now. Returns whether none is left."""
-        self.waiting, left = {}, list[Sequence[Step]]()
+        self.waiting, self.awaited, left = {}, set(), list[Sequence[Step]]()
         unwritten: set[ObjectRef] = set()
         for index, batch in enumerate(self.remaining[:]):
             due = [step for step in batch if not left or self._may_pass(step, unwritten)]
@@ -72,7 +93,64 @@ class Executor:
                 unwritten.update(step.ref for step in rest if isinstance(step, Apply))
             self.remaining[index] = rest
         self.remaining = left
+        if not (left or self._is_clean) and self._on_failure:
+            self.remaining, self._on_failure, self._halted = list(self._on_failure), (), ""
+            return self.advance()
         return not left
+
+    def give_up(self, why: str) -> None:
+        """On what another app does, or fails to do."""
+        self.errors.append(Problem(f"not applied: {why}"))
+        self._halted, self._is_clean, self._on_failure = why, False, ()
+
+    def _is_busy_with(self, ref: ObjectRef) -> bool:
+        steps = (step for batch in self.remaining for step in batch if isinstance(step, Apply | Wait | Await))
+        return any(_is_app(ref) or step.ref == ref for step in steps)
+
+    def _await(self, steps: list[Await]) -> list[Await]:
+        pending = []
+        for step in steps:
+            if self._halted or not (peer := self._peers.executors.get(step.app)):
+                continue
+            if _is_app(step.ref) and not peer._is_clean:
+                self.give_up(f"it depends on {step.ref}, which failed")
+            elif peer._is_busy_with(step.ref):
+                self.waiting[step.ref] = (
+                    "not yet applied and healthy" if _is_app(step.ref) else "its app has yet to apply it"
+                )
+                self.awaited.add(step.app)
+                pending.append(step)
+            elif step.ref in peer._failed:
+                self._failed.add(step.ref)
+        return pending
+
+    def _gate(self, steps: list[Gate]) -> list[Gate]:
+        if cause := next((step.ref for step in steps if step.ref in self._failed), None):
+            self._halted = self._halted or f"it comes after {cause}, which failed"
+        return []
+
+    def _finish(self, steps: list[Finish]) -> list[Finish]:
+        done = [step for step in steps if not self._halted and step.ref not in self._failed]
+        if marks := [step.mark for step in done if step.mark not in self.hooks_done]:
+            self.hooks_done += marks
+            self._peers.checkpoint()
+        for step in done:
+            each = self._objects[step.ref]
+            # What cannot be cleaned up is replaced by the hook's next run.
+            with suppress(ApiError):
+                if each.live and step.deletes:
+                    self._reader.learn(
+                        each.resource, step.ref, self._writer.delete(each.resource, each.live), each.live
+                    )
+                    self._objects[step.ref] = replace(each, live=None)
+                    self.entries.pop(step.ref, None)
+                elif each.live and step.ttl is not None:
+                    patch = {
+                        "metadata": {"uid": each.live["metadata"]["uid"]},
+                        "spec": {"ttlSecondsAfterFinished": step.ttl},
+                    }
+                    self._writer.patch(each.resource, each.live, patch)
+        return []
 
     def _may_pass(self, step: Step, unwritten: set[ObjectRef]) -> bool:
         return (
@@ -88,6 +166,9 @@ class Executor:
             Wait: self._wait,
             Prune: self._prune,
             Stamp: self._stamp,
+            Await: self._await,
+            Gate: self._gate,
+            Finish: self._finish,
         }
         return list(takers[type(steps[0])](steps))
 
@@ -105,9 +186,17 @@ class Executor:
         due = {}
         for step in steps:
             each = step.object.restamped(self._versions)
+            if each.desired.hook:
+                # It may have run in an earlier phase too.
+                each = replace(each, live=self._objects[step.ref].live, entry=self.entries.get(step.ref))
             if each.is_settled:
                 continue
-            if cause := self._failed_need(step.ref):
+            if self._halted and not step.urgent:
+                self._failed.add(step.ref)
+                self.changes[step.ref].append(
+                    each.desired.change(Action.UNDETERMINED, f"not applied: {self._halted}")
+                )
+            elif cause := self._failed_need(step.ref):
                 self._record(each.failed(f"not applied: it needs {cause}, which failed"))
             elif step.verdict and step.is_refused:
                 self._record(step.verdict)
@@ -122,6 +211,8 @@ class Executor:
             del due[step.ref]
             self._record(change or step.object.failed("the old one is still terminating", "sync again later"))
             if answer:
+                if not step.urgent:
+                    self.since.pop(step.ref, None)
                 self.entries[step.ref] = entry = step.object.record(answer)
                 self._objects[step.ref] = applied = replace(step.object, live=answer, entry=entry)
                 if step.ref.group_kind in (CONFIG_MAP, SECRET):
@@ -131,7 +222,9 @@ class Executor:
         return list(due.values())
 
     def _wait(self, steps: list[Wait]) -> list[Wait]:
-        awaited = [self._objects[step.ref] for step in steps if step.ref not in self._failed]
+        awaited = [
+            self._objects[step.ref] for step in steps if not (self._halted or step.ref in self._failed)
+        ]
         awaited = [each for each in awaited if each.live and not self._failed_need(each.ref)]
         again = ((each.resource, each.ref) for each in awaited if each.ref in self._looked_at)
         live = {each.ref: each.live for each in awaited} | read_again(
@@ -153,18 +246,19 @@ class Executor:
             health = healths[each.ref]
             if each.ref not in given_up:
                 self.waiting[each.ref] = health.unquoted
-            elif health.status is Status.FAILED:
-                self._record(each.failed(f"failed: {health.message}"))
-            else:
-                self._record(
-                    each.failed(
-                        f"not healthy after {format_duration(self._control.timeout)}: {health.message}"
-                    )
-                )
+                continue
+            self.unhealthy.add(each.ref)
+            verdict = (
+                "failed"
+                if health.status is Status.FAILED
+                else f"not healthy after {format_duration(self._control.timeout)}"
+            )
+            log = last_lines(self._writer, each.live) if each.desired.hook and each.live else ""
+            self._record(each.failed(f"{verdict}: {health.message}" + f"; its log ends: {log}" * bool(log)))
         return [Wait(each.ref) for each in unready if each.ref not in given_up]
 
     def _prune(self, steps: list[Prune]) -> list[Prune]:
-        if not (self._is_clean or steps[0].clears_way):
+        if self._halted or not (self._is_clean or steps[0].clears_way):
             skipped = [step for batch in self.remaining for step in batch if isinstance(step, Prune)]
             warning = Problem(f"{count(len(skipped), 'object')} not pruned, because of the errors")
             self.warnings += [warning] * (not self._has_skipped)
@@ -253,3 +347,7 @@ class Executor:
     def _advanced(self) -> None:
         self._writer.throttle.backlog = max(0, self._writer.throttle.backlog - 1)
         self._control.progress.advance()
+
+
+def _is_app(ref: ObjectRef) -> bool:
+    return ref.group == API_GROUP

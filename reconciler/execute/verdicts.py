@@ -1,5 +1,7 @@
 """Gives a Plan's applies the verdicts of their dry runs."""
 
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 
@@ -25,7 +27,10 @@ class Depth(Enum):
     EVERYTHING = auto()
 
 
-def dry_run(plan: Plan, client: Client, depth: Depth, progress: Progress) -> Plan:
+def dry_run(
+    plan: Plan, client: Client, depth: Depth, progress: Progress, everyones: Sequence[Apply] = ()
+) -> Plan:
+    """`everyones` are the applies of all apps, since one may bring what another needs."""
     if depth is Depth.NOTHING:
         return plan
     blockers = possible_blockers(plan)
@@ -33,14 +38,17 @@ def dry_run(plan: Plan, client: Client, depth: Depth, progress: Progress) -> Pla
     due = {
         ref: step.object
         for ref, step in steps.items()
-        if not step.verdict and (depth is not Depth.DELETIONS or blockers or step.object.may_be_replaced)
+        if not (step.verdict or step.object.desired.hook)
+        and (depth is not Depth.DELETIONS or blockers or step.object.may_be_replaced)
     }
     if depth is Depth.EVERYTHING:
-        due |= {ref: each for ref, each in plan.objects.items() if each.is_settled}
+        due |= {ref: each for ref, each in plan.objects.items() if each.is_settled and not each.desired.hook}
     # A sync makes the state's namespace before anything else.
     arriving = [ObjectRef(*NAMESPACE, "", plan.policy.settings.state_namespace)]
     arriving += [
-        ref for ref, step in steps.items() if step.object.live is None and stage_of(ref) < Stage.WORKLOADS
+        step.ref
+        for step in everyones or steps.values()
+        if step.object.live is None and stage_of(step.ref) < Stage.WORKLOADS
     ]
     held = [ref for ref, step in steps.items() if blockers and holders(step, blockers)]
     server = DryRun(client, plan.policy.settings.prune, arriving, held)
@@ -48,6 +56,12 @@ def dry_run(plan: Plan, client: Client, depth: Depth, progress: Progress) -> Pla
     client.throttle.backlog = len(due)
     verdicts: dict[ObjectRef, Change] = {}
     versions: dict[ObjectRef, str] = {}
+    theirs = (
+        step
+        for step in everyones
+        if due and step.ref not in steps and stage_of(step.ref) is Stage.DEFINITIONS
+    )
+    known = ChainMap(verdicts, {step.ref: guess(step.object) for step in theirs})
     for level in plan.desired.order.levels if due else ():
         ready = []
         for each in (due[ref].restamped(versions) for ref in level if ref in due):
@@ -55,7 +69,7 @@ def dry_run(plan: Plan, client: Client, depth: Depth, progress: Progress) -> Pla
                 verdicts[each.ref] = each.unchanged()
             elif (
                 not each.is_settled
-                and _needs_what_arrives(each.ref, plan, verdicts)
+                and _needs_what_arrives(each.ref, plan, known)
                 and not each.needs_replacing
             ):
                 verdicts[each.ref] = guess(each)
@@ -76,7 +90,7 @@ def dry_run(plan: Plan, client: Client, depth: Depth, progress: Progress) -> Pla
     return clear_the_way(plan, blockers) if blockers else plan
 
 
-def _needs_what_arrives(ref: ObjectRef, plan: Plan, verdicts: dict[ObjectRef, Change]) -> bool:
+def _needs_what_arrives(ref: ObjectRef, plan: Plan, verdicts: Mapping[ObjectRef, Change]) -> bool:
     """Whether its namespace or its schema arrives in this plan, so that a dry run would judge it wrongly."""
     for need in plan.desired.order.needs[ref]:
         change = verdicts.get(need)

@@ -59,7 +59,7 @@ def syncing_rules(identity: Identity, confined: Sequence[str]) -> dict[str, list
 
 def previewer(project: Project, confined: Sequence[str]) -> list[Manifest]:
     """RBAC cannot say "all but Secrets", so this names Kubernetes' own kinds and the project's."""
-    identity, wanted = project.identity, resolve_offline(project).objects
+    identity, wanted = project.identity, resolve_offline(project).desired.objects
     plurals = {group_kind: plural_of(group_kind[1]) for group_kind in IS_NAMESPACED}
     looked_at: tuple[Query | Sweep, ...] = (*queries(project), *sweeps_of(project))
     for group_kind in (

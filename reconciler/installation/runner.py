@@ -27,6 +27,8 @@ class Wishes:
     schedule: str | None
     replicas: int
     interval: str
+    wait: bool = False
+    timeout: str | None = None
 
 
 def runner(identity: Identity, wishes: Wishes, confined: Sequence[str]) -> list[Manifest]:
@@ -40,8 +42,10 @@ def _pod(identity: Identity, wishes: Wishes, command: Sequence[str], **container
         "path": wishes.path,
         "target": identity.target,
         "git-credentials": wishes.git_secret and _CREDENTIALS,
+        "timeout": wishes.timeout,
     }
     flags = [word for flag, value in chosen.items() if value for word in (f"--{flag}", value)]
+    flags += ["--wait"] * wishes.wait
     # Kubernetes expands $(NAME) in arguments.
     arguments = [word.replace("$", "$$") for word in (command[0], wishes.url, *flags, *command[1:])]
     mounts = (

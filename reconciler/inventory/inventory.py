@@ -1,16 +1,18 @@
 """A project's state as a pass reads and writes it, and the takeover that `movedFrom` asks for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from reconciler.cluster.client import CONFIG_MAPS, Client
 from reconciler.cluster.reader import Reader
 from reconciler.core import wellknown
+from reconciler.core.controls import Controls
 from reconciler.core.facts import Found
 from reconciler.core.objects import Manifest, ObjectRef, Resource, labels_of, our_fields, version_number
 from reconciler.core.problems import Location, Problem
 from reconciler.core.selectors import EVERYTHING
 from reconciler.core.state import Identity, State
+from reconciler.inventory import controls
 from reconciler.inventory.store import Store, Stored
 from reconciler.spec.settings import SETTINGS_FILE
 
@@ -33,12 +35,41 @@ class Inventory:
             self._inherited = Store(self._client, self.former).load()
             old, own = self._inherited.state, self.state
             self.state = State(
-                {**old.entries, **own.entries}, {**old.memory, **own.memory}, own.revision or old.revision
+                {**old.entries, **own.entries},
+                {**old.memory, **own.memory},
+                own.revision or old.revision,
+                {**old.apps, **own.apps},
+                {**old.specs, **own.specs},
             )
+        self._controls = self.stored.others.get(self.identity.object_name(controls.ROLE))
         self._is_current = True
 
     def refresh(self, reader: Reader) -> None:
         """Loads it again only if someone else has written or deleted it."""
+        self._refresh_state(reader)
+        seen = reader.collection(
+            CONFIG_MAPS, self.identity.state_namespace, EVERYTHING, self.identity.object_name(controls.ROLE)
+        )
+        if isinstance(seen, list):
+            self._controls = next(iter(seen), None)
+
+    @property
+    def controls(self) -> Controls:
+        inherited = (
+            self._inherited.others.get(self.former.object_name(controls.ROLE))
+            if self.former and self._inherited
+            else None
+        )
+        return controls.decode_controls(self._controls or inherited)
+
+    def change_controls(self, client: Client, reader: Reader, change: Callable[[Controls], Controls]) -> None:
+        inherited = None if self._controls else self.controls
+        self._controls = written = controls.update_controls(
+            client, self.identity, lambda own: change(inherited if inherited and own == Controls() else own)
+        )
+        reader.learn(CONFIG_MAPS, ObjectRef.of(written), written)
+
+    def _refresh_state(self, reader: Reader) -> None:
         place, name, parent = self.identity.state_namespace, self.identity.object_name(), self.stored.parent
         seen = reader.collection(CONFIG_MAPS, place, EVERYTHING, name, _existence)
         if isinstance(seen, list) and self._is_current and not self.is_moving:

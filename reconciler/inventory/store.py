@@ -1,26 +1,19 @@
-"""A project's state as ConfigMaps: compressed, sharded, and switched in one conditional write."""
+"""Reads and writes a project's state, which is switched in one conditional write."""
 
-import base64
-import gzip
-import hashlib
-import json
 import zlib
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from reconciler import __version__
 from reconciler.cluster.client import CONFIG_MAPS, Client
 from reconciler.cluster.errors import ApiError, Halted
+from reconciler.cluster.parallel import side_by_side
 from reconciler.core import wellknown
-from reconciler.core.objects import Manifest, ObjectRef, annotations_of, dig, labels_of
+from reconciler.core.objects import Manifest, annotations_of, dig, labels_of
 from reconciler.core.problems import Problem, failure
 from reconciler.core.selectors import Selector
-from reconciler.core.state import Entry, Identity, Revision, State
+from reconciler.core.state import Identity, State
+from reconciler.inventory.formats import APPLYSET, FORMAT, Index, decode_state, encode_state, state_object
 
-FORMAT = 1
-_SHARD_BYTES = 800_000
-_PAYLOAD = "state.gz"
-_APPLYSET = "applyset.kubernetes.io/"
 _DAMAGE = (ValueError, TypeError, LookupError, OSError, EOFError, zlib.error)
 
 
@@ -29,38 +22,49 @@ class Stored:
     state: State
     parent: Manifest | None = None
     damaged: bool = False
+    index: Index = field(default_factory=dict)
+    others: Mapping[str, Manifest] = field(default_factory=dict)
+    """By name: the shards, also those that a killed writer left, and whatever lies beside the inventory."""
 
 
 class Store:
     def __init__(self, client: Client, identity: Identity) -> None:
         self._client, self._identity = client, identity
         self._name, self._namespace = identity.object_name(), identity.state_namespace
+        self._ours = Selector.parse({wellknown.STATE_OF: identity.applyset})
 
     def load(self) -> Stored:
         """Damaged state reads as empty, which deletes nothing. State of a newer release is refused."""
-        parent = self._get(self._name)
-        while parent is not None:
-            self._check(parent)
-            try:
-                return Stored(decode_state([parent, *map(self._get, _shard_names(parent))]), parent)
-            except _DAMAGE:
-                # A writer may have switched to new shards while we read the old ones.
-                seen, parent = parent, self._get(self._name)
-                if parent == seen:
-                    return Stored(State(), parent, damaged=True)
-        return Stored(State())
+        # One list is one snapshot, so a writer cannot switch shards under it.
+        others = {
+            each["metadata"]["name"]: each
+            for each in self._client.list(CONFIG_MAPS, self._namespace, self._ours).items
+        }
+        if (parent := others.pop(self._name, None) or self._get(self._name)) is None:
+            return Stored(State(), others=others)
+        self._check(parent)
+        try:
+            state, index = decode_state(parent, others)
+        except _DAMAGE:
+            return Stored(State(), parent, damaged=True, others=others)
+        return Stored(state, parent, index=index, others=others)
 
     def save(self, stored: Stored, state: State, *, anyway: bool = False) -> Stored:
         """Writes `state` over `stored` if they differ. The Lease must be held."""
         if not (stored.damaged or anyway) and state.same_as(stored.state):
             return stored
-        parent, *shards = encode_state(self._identity, state)
-        for shard in shards:
-            self._client.apply(CONFIG_MAPS, shard)
+        (parent, *shards), index = encode_state(self._identity, state, stored.state, stored.index)
+        answers = side_by_side(self._client, lambda shard: self._client.apply(CONFIG_MAPS, shard), shards)
+        others = {**stored.others, **{each["metadata"]["name"]: each for each in answers}}
         written = self._switch(stored.parent, parent)
-        if shards or stored.damaged or (stored.parent and _shard_names(stored.parent)):
-            self._delete_shards(keep=_shard_names(parent))
-        return Stored(state, written)
+        used = {*parent["data"]["shards"].split(), *(name for each in index.values() for name in each.names)}
+        stale = [
+            others.pop(name)
+            for name in others.keys() - used
+            if name.startswith(self._identity.object_name("shard"))
+        ]
+        list(side_by_side(self._client, lambda shard: self._client.delete(CONFIG_MAPS, shard), stale))
+        return Stored(state, written, index=index, others=others)
 
     def delete(self, stored: Stored) -> None:
         if stored.parent:
@@ -81,15 +85,14 @@ class Store:
                     )
 
     def _others(self) -> list[Manifest]:
-        ours = Selector.parse({wellknown.STATE_OF: self._identity.applyset})
-        return self._client.list(CONFIG_MAPS, self._namespace, ours, metadata_only=True).items
+        return self._client.list(CONFIG_MAPS, self._namespace, self._ours, metadata_only=True).items
 
     def _get(self, name: str) -> Manifest | None:
         return self._client.get(CONFIG_MAPS, self._namespace, name)
 
     def _check(self, parent: Manifest) -> None:
         place = f"ConfigMap/{self._namespace}/{self._name}"
-        tooling = annotations_of(parent).get(f"{_APPLYSET}tooling", "")
+        tooling = annotations_of(parent).get(f"{APPLYSET}tooling", "")
         if not tooling.startswith("reconciler/") and wellknown.STATE_OF not in labels_of(parent):
             raise failure(f"{place} is not our state", hint="delete it, or change `name` or `stateNamespace`")
         version = dig(parent, "data", "format", default="")
@@ -114,85 +117,13 @@ class Store:
             return current
         raise Halted(Problem("someone else changed the project's state during this sync", hint="sync again"))
 
-    def _delete_shards(self, keep: list[str]) -> None:
-        for shard in self._others():
-            name = shard["metadata"]["name"]
-            if name.startswith(self._identity.object_name("shard")) and name not in keep:
-                self._client.delete(CONFIG_MAPS, shard)
-
 
 def footprints(client: Client) -> tuple[set[str], set[str]]:
     """The namespaces, and the `Kind.group`s, in which any project in the cluster has something."""
     states = client.list(CONFIG_MAPS, "", Selector.parse(wellknown.STATE_OF), metadata_only=True).items
 
     def listed(key: str) -> set[str]:
-        return {word for each in states for word in annotations_of(each).get(_APPLYSET + key, "").split(",")}
+        return {word for each in states for word in annotations_of(each).get(APPLYSET + key, "").split(",")}
 
     homes = {each["metadata"]["namespace"] for each in states}
     return listed("additional-namespaces") | homes, listed("contains-group-kinds")
-
-
-def _shard_names(parent: Manifest) -> list[str]:
-    return list(dig(parent, "data", "shards", default="").split())
-
-
-def encode_state(identity: Identity, state: State) -> list[Manifest]:
-    """The parent, then the other shards. A shard's name holds the digest, so none is ever overwritten."""
-    content = {
-        "revision": state.revision and asdict(state.revision),
-        "memory": state.memory,
-        "columns": ObjectRef._fields + Entry._fields,
-        "objects": [(*ref, *entry) for ref, entry in sorted(state.entries.items())],
-    }
-    packed = gzip.compress(json.dumps(content, separators=(",", ":")).encode(), compresslevel=4, mtime=0)
-    checksum = hashlib.sha256(packed).hexdigest()
-    parent: Manifest
-    parent, *shards = (
-        state_object(
-            identity,
-            f"{identity.object_name('shard')}.{checksum[:10]}-{start // _SHARD_BYTES}" if start else "",
-            FORMAT,
-        )
-        | {"binaryData": {_PAYLOAD: base64.b64encode(packed[start : start + _SHARD_BYTES]).decode()}}
-        for start in range(0, len(packed), _SHARD_BYTES)
-    )
-    parent["data"] |= {
-        "sha256": checksum,
-        "shards": " ".join(shard["metadata"]["name"] for shard in shards),
-        "revision": state.revision.commit if state.revision else "",
-    }
-    parent["metadata"]["labels"][f"{_APPLYSET}id"] = identity.applyset
-    kinds = {f"{ref.kind}.{ref.group}".rstrip(".") for ref in state.entries}
-    namespaces = {ref.namespace for ref in state.entries} - {"", identity.state_namespace}
-    parent["metadata"]["annotations"] = {
-        f"{_APPLYSET}tooling": f"reconciler/v{__version__}",
-        f"{_APPLYSET}contains-group-kinds": ",".join(sorted(kinds)),
-        f"{_APPLYSET}additional-namespaces": ",".join(sorted(namespaces)),
-    }
-    return [parent, *shards]
-
-
-def state_object(identity: Identity, name: str, version: int) -> Manifest:
-    metadata = {
-        "name": name or identity.object_name(),
-        "namespace": identity.state_namespace,
-        "labels": {wellknown.STATE_OF: identity.applyset},
-    }
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"format": str(version)}}
-
-
-def decode_state(shards: list[Any]) -> State:
-    packed = b"".join(base64.b64decode(shard["binaryData"][_PAYLOAD]) for shard in shards)
-    if hashlib.sha256(packed).hexdigest() != shards[0]["data"]["sha256"]:
-        raise ValueError("the checksum does not match")
-    content = json.loads(gzip.decompress(packed))
-    split = len(ObjectRef._fields)
-    columns = content["columns"][split:]
-    entries = {
-        ObjectRef(*row[:split]): Entry(**dict(zip(columns, row[split:], strict=True)))
-        for row in content["objects"]
-    }
-    revision = content["revision"]
-    if revision:
-        revision = Revision(**revision | {"ancestors": tuple(revision["ancestors"])})
-    return State(entries, content["memory"], revision)

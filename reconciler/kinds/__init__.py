@@ -1,10 +1,11 @@
 """The built-in kinds. Each is one package here, and one template per kind of spec in build/templates."""
 
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from reconciler.kinds.base import Kind
+from reconciler.kinds.base import Context, Kind, Spec
 from reconciler.kinds.traits import Traits
 
 if TYPE_CHECKING:
@@ -31,6 +32,12 @@ def kind_named(name: str) -> type[Kind]:
     """A package is imported only for a project that uses it."""
     import_module(f"{__name__}.{PACKAGE_OF[name]}")
     return next(kind for kind in Kind.__subclasses__() if name in kind.models)
+
+
+def kinds_of(specs: Sequence[Spec[Any]], context: Context) -> Iterator[tuple[Kind, list[Spec[Any]]]]:
+    used = {spec.kind for spec in specs}
+    for kind in dict.fromkeys(kind_named(name) for name in PACKAGE_OF if name in used):
+        yield kind(context), [spec for spec in specs if spec.kind in kind.models]
 
 
 @cache

@@ -1,14 +1,14 @@
 """The interface between the engine and a built-in kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 from reconciler.core.facts import Facts, Query, Unknown
 from reconciler.core.health import Health
-from reconciler.core.intent import EVERY_PART, Hold, Note, Part, Removal
+from reconciler.core.intent import EVERY_PART, Hold, Note, Part, Release, Removal
 from reconciler.core.objects import Manifest, Path, digest
 from reconciler.core.problems import Problem
 from reconciler.core.state import Identity
@@ -52,7 +52,7 @@ class Spec(Generic[Body]):
 
     def remark(self, message: str, hint: str = "") -> Problem:
         """A problem with the spec as a whole."""
-        return Problem(f"{self.key}: {message}", self.document.location, hint)
+        return Problem(f"{self.key}: {message}", self.document.location, hint, app=self.document.app)
 
 
 def of_type(specs: Iterable[Spec[Any]], model: type[AnyBody]) -> list[Spec[AnyBody]]:
@@ -81,6 +81,8 @@ class Context:
     """The values of `part-of` that mark an object as the project's."""
     may_release: bool = True
     """False when this sync may not prune: a kind must then keep every grant that it has made."""
+    standing: Collection[str] = ()
+    """Specs whose apps are not being applied. They keep their grants."""
 
 
 @dataclass(frozen=True)
@@ -102,10 +104,10 @@ class Resolution:
     renderings: list[Rendering] = field(default_factory=list)
     holds: dict[Part, Hold] = field(default_factory=dict)
     removals: dict[Part, Removal] = field(default_factory=dict)
-    releases: list[str] = field(default_factory=list)
+    releases: list[Release] = field(default_factory=list)
     """Grants given back by shrinking an object, such as 2 of its 4 GPUs. The prune guards count each
     as a deletion."""
-    surrenders: list[str] = field(default_factory=list)
+    surrenders: list[Release] = field(default_factory=list)
     """Grants given back by deleting their object. The guards count that deletion, so not these again."""
     remember: dict[str, Any] = field(default_factory=dict)
     """JSON. It is stored before any object is written."""
@@ -176,6 +178,8 @@ class Kind(ABC):
     models: ClassVar[Mapping[str, type[Model]]]
     """The model of `spec`, by kind. The kind's template is its name in lower case."""
     cluster_wide: ClassVar[frozenset[str]] = frozenset()
+    pools: ClassVar[frozenset[str]] = frozenset()
+    """Those whose objects depend on other specs, which may be other apps'."""
     reads: ClassVar[Mapping[str, Sequence[str]]] = {}
     """By API group, an operator's resources that the preview account may read in any project."""
 

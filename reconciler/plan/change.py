@@ -7,7 +7,7 @@ from enum import StrEnum
 from reconciler.core.facts import Unknown
 from reconciler.core.objects import SECRET, ObjectRef
 from reconciler.core.problems import Location, Problem
-from reconciler.core.state import Entry, Revision
+from reconciler.core.state import ROOT, Entry, Revision
 from reconciler.plan.diff import FieldChange
 
 
@@ -39,15 +39,16 @@ class Change:
     """The cluster moved, and git did not."""
     approximate: bool = False
     """Compared here, without the server's dry run."""
+    app: str = ROOT
 
     def problem(self) -> Problem:
-        return Problem(f"{self.ref}: {self.reason}", Location.parse(self.source), self.hint)
+        return Problem(f"{self.ref}: {self.reason}", Location.parse(self.source), self.hint, app=self.app)
 
 
 def recorded_change(
     action: Action, ref: ObjectRef, entry: Entry, reason: str = "", *diff: FieldChange
 ) -> Change:
-    return Change(action, ref, entry.api_version, entry.source, reason, diff, entry.owner)
+    return Change(action, ref, entry.api_version, entry.source, reason, diff, entry.owner, app=entry.app)
 
 
 def unreadable(ref: ObjectRef, why: Unknown) -> Action:

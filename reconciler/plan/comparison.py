@@ -110,7 +110,7 @@ class Comparison:
     @property
     def may_vanish(self) -> bool:
         expires = dig(self.desired.manifest, "spec", "ttlSecondsAfterFinished") is not None
-        return self.ref.group_kind == JOB and (expires or self.desired.run_once)
+        return self.ref.group_kind == JOB and (expires or self.desired.run_once) and not self.desired.hook
 
     @property
     def has_run(self) -> bool:
@@ -162,6 +162,8 @@ class Comparison:
             owner=desired.part.owner,
             part=desired.part.name,
             keep=is_kept(desired.manifest),
+            app=desired.app,
+            hook=desired.hook is not None,
         )
 
     def record(self, answer: Manifest) -> Entry:

@@ -24,6 +24,7 @@ from reconciler.plan.diff import LAST_APPLIED, SERVER_METADATA, FieldChange, dif
 from reconciler.plan.normalize import normalized, without_nulls
 from reconciler.spec.builtin_kinds import WEBHOOKS
 from reconciler.spec.documents import Document
+from reconciler.spec.hooks import Hook
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,11 @@ class Desired:
     part: Part = Part("")  # noqa: RUF009 (a tuple)
     run_once: bool = False
     """Once it has existed, its absence is no drift."""
+    hook: Hook | None = None
+
+    @property
+    def app(self) -> str:
+        return self.document.app
 
     @cached_property
     def body(self) -> Manifest:
@@ -48,7 +54,16 @@ class Desired:
 
     def change(self, action: Action, reason: str = "", changes: Sequence[FieldChange] = ()) -> Change:
         source = str(self.document.location)
-        return Change(action, self.ref, self.manifest["apiVersion"], source, reason, changes, self.part.owner)
+        return Change(
+            action,
+            self.ref,
+            self.manifest["apiVersion"],
+            source,
+            reason,
+            changes,
+            self.part.owner,
+            app=self.app,
+        )
 
     def contents(self) -> list[FieldChange]:
         """The diff of its creation."""

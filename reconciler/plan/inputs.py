@@ -11,6 +11,7 @@ from reconciler.core.objects import ObjectRef, Resource
 from reconciler.core.problems import Problem
 from reconciler.core.state import Revision
 from reconciler.kinds.base import Resolution
+from reconciler.plan.change import describe_revision
 from reconciler.plan.desired import Desired
 from reconciler.plan.ignore import ScaleTarget
 from reconciler.plan.order import Order
@@ -29,6 +30,18 @@ class DesiredState:
     revision: Revision | None = None
     is_empty: bool = False
     """The source has no documents, which is more often an accident than a wish."""
+    others: Mapping[ObjectRef, str] = field(default_factory=dict)
+    """What the project has beside `objects`, each with its app. It may also hold those."""
+    hooks: Mapping[str, Sequence[ObjectRef]] = field(default_factory=dict)
+    """By phase, those that are due. They are among `objects`, and in no level of `order`."""
+    hook_run: str = ""
+    """Names the change for which they run."""
+    is_rollback: bool = False
+
+    @property
+    def origin(self) -> str:
+        """How a reason names the revision."""
+        return "the rollback to " * self.is_rollback + describe_revision(self.revision)
 
 
 @dataclass(frozen=True)
@@ -62,6 +75,10 @@ class Policy:
     """Objects whose drift is not repaired for now, each with the reason."""
     rolling: Collection[ObjectRef] = ()
     """What an earlier pass of this revision was still waiting for."""
+    only: frozenset[str] | None = None
+    """The apps to apply. None: all."""
+    timeout: float | None = None
+    """An app's own, for each wait."""
 
     @property
     def may_release(self) -> bool:

@@ -32,7 +32,12 @@ class Apply:
 
     @property
     def replaces(self) -> bool:
-        return self.verdict is not None and self.verdict.action is Action.REPLACE
+        """What the guards count, so not a hook's earlier run."""
+        return (
+            self.verdict is not None
+            and self.verdict.action is Action.REPLACE
+            and not self.object.desired.hook
+        )
 
     @property
     def is_refused(self) -> bool:
@@ -47,9 +52,34 @@ class Apply:
 
 @dataclass(frozen=True)
 class Wait:
-    """Until the object is healthy."""
+    """Until the object is healthy; a hook, until it has run."""
 
     ref: ObjectRef
+
+
+@dataclass(frozen=True)
+class Await:
+    """Until another app has applied that object; or, where `ref` is the App, is applied and healthy."""
+
+    ref: ObjectRef
+    app: str
+
+
+@dataclass(frozen=True)
+class Gate:
+    """If that object has failed, no further change from git is applied."""
+
+    ref: ObjectRef
+
+
+@dataclass(frozen=True)
+class Finish:
+    """Stores that a hook has run. Only then may its Job go, since until then the Job is the record."""
+
+    ref: ObjectRef
+    mark: str
+    deletes: bool = False
+    ttl: int | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +90,7 @@ class Stamp:
     patch: Manifest
 
 
-Step = Apply | Wait | Prune | Stamp
+Step = Apply | Wait | Await | Gate | Finish | Prune | Stamp
 Batch = tuple[Step, ...]
 """Steps of one type, which go side by side."""
 AnyStep = TypeVar("AnyStep", Apply, Wait, Prune)
@@ -68,6 +98,8 @@ AnyStep = TypeVar("AnyStep", Apply, Wait, Prune)
 
 @dataclass(frozen=True)
 class Plan:
+    """Of one app."""
+
     desired: DesiredState
     observed: Observation
     policy: Policy
@@ -89,6 +121,8 @@ class Plan:
     """Set by a guard. Then nothing is carried out."""
     pinned: bool = False
     """It was reviewed, so a step fails where its object is no longer as it was observed."""
+    on_failure: tuple[Batch, ...] = ()
+    """Taken after `batches`, if any step has failed."""
 
     def steps(self, kind: type[AnyStep]) -> Iterator[AnyStep]:
         return (step for batch in self.batches for step in batch if isinstance(step, kind))
@@ -103,6 +137,13 @@ class Plan:
     def without(self, is_unwanted: Callable[[Step], bool]) -> "Plan":
         batches = (tuple(step for step in batch if not is_unwanted(step)) for batch in self.batches)
         return replace(self, batches=tuple(filter(None, batches)))
+
+    @property
+    def follows_git(self) -> bool:
+        """Whether it does more than repair drift and serve live claims."""
+        return any(self.steps(Prune)) or any(
+            not (step.urgent or step.object.is_settled) for step in self.steps(Apply)
+        )
 
     @property
     def deletes(self) -> bool:

@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from graphlib import CycleError, TopologicalSorter
 
 from reconciler.core import wellknown
-from reconciler.core.objects import CRD, NAMESPACE, ObjectRef, annotations_of
+from reconciler.core.objects import CRD, JOB, NAMESPACE, ObjectRef, annotations_of
 from reconciler.core.problems import Failure, Problem, did_you_mean, raise_any
 from reconciler.plan.desired import Desired
 from reconciler.plan.restart import restart_sources
 from reconciler.spec.builtin_kinds import IS_NAMESPACED
+from reconciler.spec.hooks import wave_of
 from reconciler.spec.references import parse_references
 
 _CONFIGURATION = frozenset(
@@ -22,6 +23,8 @@ _AFTER_CONFIGURATION = frozenset(("ClusterRoleBinding", "RoleBinding", "Secret",
 _INTERCEPTORS = ("admissionregistration.k8s.io", "apiregistration.k8s.io")
 _DEPENDS_ON = ("metadata", "annotations", wellknown.DEPENDS_ON)
 _MOST_TO_SUGGEST_FROM = 2000
+BEFORE_ALL_WAVES = -(10**10)
+"""Of a Namespace or a CRD that names no wave."""
 
 
 class Stage(IntEnum):
@@ -47,6 +50,10 @@ class Order:
     levels: list[list[ObjectRef]]
     """Nothing in a level needs anything in the same or a later one."""
     needs: Mapping[ObjectRef, list[ObjectRef]]
+    waves: Mapping[ObjectRef, int] = field(default_factory=dict)
+    """Of those that are not in wave 0."""
+    awaited_jobs: Mapping[ObjectRef, list[ObjectRef]] = field(default_factory=dict)
+    """The Jobs that `depends-on` names, each with those that name it."""
 
 
 def defined_kinds(objects: Iterable[Desired]) -> dict[tuple[str, str], Desired]:
@@ -64,12 +71,18 @@ def order(objects: Mapping[ObjectRef, Desired], specs: Iterable[str]) -> Order:
         home, crd = ObjectRef(*NAMESPACE, "", ref.namespace), crds.get(ref.group_kind)
         implied = [home, *([crd.ref] if crd else []), *restart_sources(objects[ref])]
         needs[ref] = stated.get(ref, []) + [need for need in implied if need in objects]
+    waves = {ref: wave for ref, each in objects.items() if (wave := wave_of(each.manifest)) is not None}
+    if waves:
+        waves = {ref: BEFORE_ALL_WAVES for ref in objects if stage_of(ref) is Stage.DEFINITIONS} | waves
     try:
         in_order = TopologicalSorter(needs).static_order() if stated else sorted(objects, key=stage_of)
-        ranks: dict[ObjectRef, tuple[int, int]] = {}
+        ranks: dict[ObjectRef, tuple[int, int, int]] = {}
         for ref in in_order:
             ranks[ref] = max(
-                [(int(stage_of(ref)), 0), *((ranks[need][0], ranks[need][1] + 1) for need in needs[ref])]
+                [
+                    (waves.get(ref, 0), int(stage_of(ref)), 0),
+                    *((*ranks[need][:2], ranks[need][2] + 1) for need in needs[ref]),
+                ]
             )
     except CycleError as error:
         cycle = error.args[1][::-1]
@@ -80,7 +93,12 @@ def order(objects: Mapping[ObjectRef, Desired], specs: Iterable[str]) -> Order:
     levels = defaultdict(list)
     for ref in sorted(objects):
         levels[ranks[ref]].append(ref)
-    return Order([levels[rank] for rank in sorted(levels)], needs)
+    jobs = defaultdict(list)
+    for ref, named in stated.items():
+        for job in (need for need in named if need.group_kind == JOB):
+            jobs[job].append(ref)
+    waves = {ref: rank[0] for ref, rank in ranks.items() if rank[0]}
+    return Order([levels[rank] for rank in sorted(levels)], needs, waves, dict(jobs))
 
 
 def _stated_needs(

@@ -7,21 +7,23 @@ from functools import partial
 from reconciler.core import wellknown
 from reconciler.core.facts import Unknown
 from reconciler.core.memo import Memo
-from reconciler.core.objects import CRD, SECRET, ObjectRef, dig, is_kept, is_terminating, labels_of
+from reconciler.core.objects import SECRET, ObjectRef, dig, is_kept
 from reconciler.core.problems import Location, Problem
 from reconciler.core.state import Entry, State
 from reconciler.core.text import some
-from reconciler.plan.change import Action, Change, describe_revision, unreadable
+from reconciler.plan.batches import Batches, is_being_replaced
+from reconciler.plan.change import Action, Change, unreadable
 from reconciler.plan.comparison import Comparison
 from reconciler.plan.desired import Desired
 from reconciler.plan.ignore import REPLICAS, pointers_for
 from reconciler.plan.inputs import DesiredState, Observation, Policy
-from reconciler.plan.model import Apply, Batch, Plan, Stamp, Wait
+from reconciler.plan.model import Batch, Plan, Stamp
 from reconciler.plan.prune import plan_pruning
 from reconciler.plan.prune_order import prune_batches
 from reconciler.plan.reasons import guess, obstacle
 from reconciler.plan.restart import read_stamp, restart_sources, stamp_path, version_of
 from reconciler.plan.secret_values import missing_stamp
+from reconciler.spec.hooks import AFTER_DELETE, ON_FAILURE
 
 
 def make_plan(
@@ -33,15 +35,16 @@ def make_plan(
     pruning = plan_pruning(desired, observed, state.entries, policy)
     warnings = [*observed.warnings, *_unseen_sources(objects, observed), *desired.resolution.warnings]
     warnings += [*pruning.warnings, *(_left(change) for change in left.values() if change.drift)]
-    applies = _apply_batches(desired, {ref: each for ref, each in objects.items() if ref not in left}, policy)
+    batches = Batches(desired, {ref: each for ref, each in objects.items() if ref not in left}, policy)
     prunes = prune_batches(pruning.steps, pruning.terminating) if policy.prune else ()
+    after_prunes = batches.hooks(AFTER_DELETE) if policy.prune else ()
     entries = _carried_over(state.entries, desired, pruning.forgotten)
     return Plan(
         desired,
         observed,
         policy,
         objects,
-        (*_stamps(objects, left), *applies, *prunes),
+        tuple(filter(None, (*_stamps(objects, left), *batches.applies(), *prunes, *after_prunes))),
         State(entries, desired.resolution.remember, desired.revision or state.revision),
         decided | pruning.decided,
         tuple(change for change in left.values() if change.drift),
@@ -49,13 +52,14 @@ def make_plan(
         tuple(pruning.terminating),
         tuple(warnings),
         unpruned=0 if policy.prune else len(pruning.steps),
+        on_failure=tuple(filter(None, batches.hooks(ON_FAILURE))),
     )
 
 
 def _compare(
     desired: DesiredState, observed: Observation, state: State, policy: Policy, memo: Memo
 ) -> tuple[dict[ObjectRef, Comparison], dict[ObjectRef, Change]]:
-    objects, decided, revision = {}, {}, describe_revision(desired.revision)
+    objects, decided, revision = {}, {}, desired.origin
     for ref, wanted in desired.objects.items():
         live = observed.live[ref]
         if isinstance(live, Unknown):
@@ -75,24 +79,11 @@ def _compare(
         each = memo.get(
             (wanted, version, given), partial(Comparison, wanted, observed.resources[ref], live, *given)
         )
-        if not _is_being_replaced(each, policy) and (refused := obstacle(each, policy.applysets)):
+        if not is_being_replaced(each, policy) and (refused := obstacle(each, policy.applysets)):
             decided[ref] = refused
         else:
             objects[ref] = each
     return objects, decided
-
-
-def _is_being_replaced(each: Comparison, policy: Policy) -> bool:
-    """An earlier pass has deleted it, and waits for its end."""
-    is_ours = each.live and labels_of(each.live).get(wellknown.PART_OF) in policy.applysets
-    return bool(
-        each.ref in policy.rolling
-        and each.entry
-        and not each.entry.uid
-        and each.live
-        and is_ours
-        and is_terminating(each.live)
-    )
 
 
 def _versions(wanted: Desired, observed: Observation) -> tuple[tuple[ObjectRef, str], ...]:
@@ -127,7 +118,7 @@ def _drift_to_leave(
         why = (
             "drift is only detected" if policy.settings.drift == "detect" else policy.drift_to_leave.get(ref)
         )
-        if why and not (each.is_settled or each.is_changed_in_git):
+        if why and not (each.desired.hook or each.is_settled or each.is_changed_in_git):
             change = guess(each)
             if change.drift or change.action is Action.UNCHANGED:
                 yield ref, replace(change, hint=why)
@@ -158,42 +149,6 @@ def _left(change: Change) -> Problem:
     )
 
 
-def _apply_batches(
-    desired: DesiredState, objects: Mapping[ObjectRef, Comparison], policy: Policy
-) -> Iterator[Batch]:
-    due: set[ObjectRef] = set()
-
-    def waits(refs: list[ObjectRef]) -> list[Batch]:
-        awaited = (ref for ref in refs if (policy.wait or ref.group_kind == CRD) and not objects[ref].has_run)
-        return [batch] if (batch := tuple(map(Wait, awaited))) else []
-
-    for level in desired.order.levels:
-        steps, settled = [], []
-        for each in (objects[ref] for ref in level if ref in objects):
-            if each.is_settled and due.isdisjoint(ref for ref, _ in each.restarts_on):
-                settled.append(each.ref)
-            else:
-                yields = each.desired.part in desired.yielding
-                is_repair = not (
-                    each.is_changed_in_git or each.is_settled or (each.live and each.restart_causes)
-                )
-                resumed = (
-                    each.desired.change(Action.REPLACE, f"changed in {each.revision}")
-                    if _is_being_replaced(each, policy)
-                    else None
-                )
-                steps.append(Apply(each, yields or is_repair, yields, resumed))
-        due.update(step.ref for step in steps)
-        yield from waits([ref for ref in settled if ref in policy.rolling])
-        # A volume claim may bind only once its pod exists, so it is awaited with the whole level.
-        claims = [step.ref for step in steps if step.ref.kind == "PersistentVolumeClaim"]
-        for start in range(0, len(steps), policy.batch_size):
-            yield (batch := tuple(steps[start : start + policy.batch_size]))
-            yield from waits([step.ref for step in batch if step.ref.kind != "PersistentVolumeClaim"])
-        # What an earlier sync left unhealthy still holds back what follows.
-        yield from waits([ref for ref in settled if ref not in policy.rolling] + claims)
-
-
 def _carried_over(
     entries: Mapping[ObjectRef, Entry], desired: DesiredState, forgotten: list[ObjectRef]
 ) -> dict[ObjectRef, Entry]:
@@ -203,32 +158,19 @@ def _carried_over(
         del carried[ref]
     for ref, each in desired.objects.items():
         if entry := carried.get(ref):
-            now = (
-                str(each.document.location),
-                *each.part,
-                is_kept(each.manifest),
-                "" if entry.uid else entry.approved,
-            )
-            if now != (entry.source, entry.owner, entry.part, entry.keep, entry.approved):
-                carried[ref] = entry._replace(
-                    source=now[0], owner=now[1], part=now[2], keep=now[3], approved=now[4]
-                )
+            carried[ref] = placed(entry, each)
     return carried
 
 
-def suspended(plan: Plan, state: State) -> Plan:
-    """Nothing is left but to record the revision."""
-    warning = Problem("suspended: nothing is applied or deleted", hint="unset `suspend`")
-    return replace(
-        plan,
-        batches=(),
-        state=replace(state, revision=plan.state.revision),
-        decided={},
-        doomed=(),
-        desired=replace(
-            plan.desired,
-            resolution=replace(plan.desired.resolution, releases=[], surrenders=[]),
-            is_empty=False,
-        ),
-        warnings=(*plan.warnings, warning),
+def placed(entry: Entry, each: Desired) -> Entry:
+    now = (
+        str(each.document.location),
+        *each.part,
+        is_kept(each.manifest),
+        "" if entry.uid else entry.approved,
+        each.app,
+        each.hook is not None,
+        "",
     )
+    # These are the fields from `source` on.
+    return entry if now == entry[-len(now) :] else Entry._make((*entry[: -len(now)], *now))

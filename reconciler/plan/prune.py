@@ -1,8 +1,9 @@
 """Which recorded objects go, and which stay although git dropped them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from itertools import chain
 
 from reconciler.core import wellknown
 from reconciler.core.facts import Unknown
@@ -22,7 +23,7 @@ from reconciler.core.problems import Problem
 from reconciler.core.state import Entry
 from reconciler.core.text import count, some
 from reconciler.kinds import traits_of
-from reconciler.plan.change import Action, Change, describe_revision, recorded_change, unreadable
+from reconciler.plan.change import Action, Change, recorded_change, unreadable
 from reconciler.plan.diff import FieldChange
 from reconciler.plan.inputs import DesiredState, Observation, Policy
 from reconciler.plan.reasons import finalizers_of
@@ -119,7 +120,8 @@ def plan_pruning(
 ) -> Pruning:
     pruning, holds = Pruning(), desired.resolution.holds
     dropped = sorted(recorded.keys() - desired.objects.keys())
-    wanted = (observed.live[ref] for ref in (desired.objects if dropped else ()))
+    elsewhere = (ref for ref in desired.others if ref not in recorded)
+    wanted = map(observed.live.get, chain(desired.objects, elsewhere) if dropped else ())
     # An object that moved to another API group is one object under two names.
     wanted_uids = {live["metadata"]["uid"] for live in wanted if isinstance(live, dict)}
     for ref in dropped:
@@ -147,7 +149,7 @@ def plan_pruning(
                 removal.reason,
             )
             _place(step, pruning, observed, policy, counts=not removal.routine)
-    _spare_containers(pruning, {*recorded, *desired.objects}, policy)
+    _spare_containers(pruning, (recorded, desired.objects, desired.others), policy)
     return _for_destroy(pruning, policy) if policy.destroy else pruning
 
 
@@ -185,15 +187,19 @@ def _place(step: Prune, pruning: Pruning, observed: Observation, policy: Policy,
 def _dropped_because(entry: Entry, desired: DesiredState, policy: Policy) -> str:
     if policy.destroy:
         return "the project is destroyed" + " with --orphan" * (policy.destroy == "orphan")
-    revision = describe_revision(desired.revision)
+    revision = desired.origin
     return f"no longer rendered by {entry.owner} in {revision}" if entry.owner else f"removed in {revision}"
 
 
-def _spare_containers(pruning: Pruning, known: set[ObjectRef], policy: Policy) -> None:
+def _spare_containers(pruning: Pruning, known: Iterable[Iterable[ObjectRef]], policy: Policy) -> None:
     """Deleting a Namespace or a CRD deletes all that is in it, so it waits until nothing of ours is."""
     doomed = [step for step in pruning.steps if step.action is PruneAction.DELETE]
     containers = [step for step in doomed if step.ref.group_kind in (NAMESPACE, CRD)]
-    staying = sorted(known - {step.ref for step in doomed} - set(pruning.forgotten)) if containers else []
+    staying = (
+        sorted(set().union(*known) - {step.ref for step in doomed} - set(pruning.forgotten))
+        if containers
+        else []
+    )
     released = {step.ref for step in pruning.steps if step.action is PruneAction.RELEASE}
     for container in containers:
         inside: list[object]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from reconciler.core.problems import Problem
 from reconciler.core.sweep import Tally
 from reconciler.plan.change import Action, Change
+from reconciler.report.apps import app_results, label_of
 from reconciler.report.redact import Redactor
 
 if TYPE_CHECKING:
@@ -81,20 +82,21 @@ def result_document(result: Result) -> Json:
     redactor = Redactor(result.secrets)
     changed = {change.spec for change in result.changes}
     counts = Counter(change.action for change in result.changes) + Counter(
-        {Action.UNCHANGED: result.unchanged}
+        {Action.UNCHANGED: result.unchanged.total()}
     )
     return {
         **heading(result.project),
         "level": result.level.value,
         "refused": result.refused,
         "summary": {action.value: counts[action] for action in Action},
-        "changes": [_change(change, redactor) for change in result.changes],
+        "changes": [_change(change, redactor, result.project) for change in result.changes],
+        "apps": app_results(result, redactor),
         "notes": [
             {"spec": note.spec, "text": redactor.text(note.text)}
             for note in result.notes
             if not note.standing or note.spec in changed
         ],
-        "driftLeft": [_change(change, redactor) for change in result.drift_left],
+        "driftLeft": [_change(change, redactor, result.project) for change in result.drift_left],
         "waiting": [
             {"object": str(ref), "reason": redactor.text(why)} for ref, why in result.waiting.items()
         ],
@@ -120,7 +122,7 @@ def _tally(tally: Tally) -> Json:
     }
 
 
-def _change(change: Change, redactor: Redactor) -> Json:
+def _change(change: Change, redactor: Redactor, project: Project) -> Json:
     ref = change.ref
     return {
         "action": change.action.value,
@@ -130,6 +132,7 @@ def _change(change: Change, redactor: Redactor) -> Json:
         "name": ref.name,
         "source": change.source,
         "spec": change.spec or None,
+        "app": label_of(project, change.app),
         "reason": redactor.text(change.reason),
         "drift": change.drift,
         "diff": [redactor.field(ref, each) for each in change.diff],
@@ -140,7 +143,8 @@ def status_document(opening: Result, rows: Iterable[Row]) -> Json:
     redactor = Redactor(opening.secrets)
     return {
         **heading(opening.project),
-        "specs": [_row(row, redactor) for row in rows],
+        "specs": [_row(row, redactor) | {"app": label_of(opening.project, row.app)} for row in rows],
+        "apps": app_results(opening, redactor),
         **remarks(opening.warnings, opening.errors, redactor),
     }
 

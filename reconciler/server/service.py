@@ -15,7 +15,6 @@ from reconciler.engine.project import Project
 from reconciler.execute.control import Control
 from reconciler.plan.inputs import Policy
 from reconciler.server.routes import Routes, Server
-from reconciler.source.snapshot import Snapshot
 from reconciler.source.source import Source
 
 log = logging.getLogger(__name__)
@@ -23,8 +22,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Service:
-    open_source: Callable[[str | None], Source]
-    """At the given commit, or else at the ref that is followed."""
+    open_source: Callable[[], Source]
     target: str | None
     connect: Callable[[Project], Client]
     interval: float
@@ -37,8 +35,8 @@ class Service:
         secret, token = (
             os.environ.get(f"RECONCILER_{name}", "").strip() for name in ("WEBHOOK_SECRET", "PAGE_TOKEN")
         )
-        local, revisions = is_loopback(self.listen[0]), Revisions(self.target, self._read_commit)
-        with self.open_source(None) as source, closing(Recorder(self.commit_status)) as recorder:
+        local, revisions = is_loopback(self.listen[0]), Revisions(self.target)
+        with self.open_source() as source, closing(Recorder(self.commit_status)) as recorder:
             controller = Controller(source, revisions, self.connect, recorder, policy, control, self.interval)
             routes = Routes(
                 recorder.status,
@@ -62,7 +60,3 @@ class Service:
                         "anyone who reaches this address can read the page; set RECONCILER_PAGE_TOKEN"
                     )
                 yield controller
-
-    def _read_commit(self, commit: str) -> Snapshot:
-        with self.open_source(commit) as source:
-            return source.read()

@@ -5,13 +5,16 @@ import stat
 from collections.abc import Collection
 from pathlib import Path
 
-from reconciler.source.snapshot import Node
+from reconciler.source.snapshot import Node, Place, read_files
 
 
 class FolderTree:
     def __init__(self, top: Path, submodules: Collection[str] = ()) -> None:
         self._top, self._submodules = top, submodules
         self._opened: set[str] = set()
+
+    def files(self, prefix: str, place: Place | None = None) -> dict[str, bytes]:
+        return read_files(self, prefix, place)
 
     def outermost_opened(self) -> list[str]:
         """Paths that cover everything read so far, wherever links have led."""

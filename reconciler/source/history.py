@@ -9,7 +9,7 @@ from reconciler.core.state import Revision
 
 if TYPE_CHECKING:
     from reconciler.source.remote import Remote
-    from reconciler.source.repository import Repository
+    from reconciler.source.repository import CommitTree, Repository
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,6 @@ class History:
     def revision(self, commit: str) -> Revision:
         return self.repository.revision(commit)
 
-    def files(self, commit: str) -> Mapping[str, bytes]:
-        """Empty if the project did not exist then."""
-        return self.repository.files(commit, self.prefix) if self.repository.has(commit, self.prefix) else {}
+    def tree(self, commit: str) -> "CommitTree | None":
+        """None if the project did not exist then."""
+        return self.repository.tree(commit) if self.repository.has(commit, self.prefix) else None

@@ -14,7 +14,7 @@ from reconciler import process
 from reconciler.core.problems import Failure, failure
 from reconciler.core.state import Revision
 from reconciler.source.refs import is_id
-from reconciler.source.snapshot import ROOTS, Node, Unreadable, read_files
+from reconciler.source.snapshot import ROOTS, Node, Place, Unreadable, read_files
 
 TIMEOUT = 120.0
 _ANCESTORS = 100
@@ -110,10 +110,15 @@ class Repository:
 
     def revision(self, commit: str) -> Revision:
         lines = self._run(
-            "rev-list", "--no-commit-header", f"-{_ANCESTORS}", "--format=%H %ct %s", commit, "--"
+            "rev-list",
+            "--no-commit-header",
+            f"-{_ANCESTORS}",
+            "--format=%H%x00%ct%x00%an%x00%s",
+            commit,
+            "--",
         ).decode(errors="replace")
-        (commit, date, subject), *older = (line.split(" ", 2) for line in lines.split("\n")[:-1])
-        return Revision(commit, subject, int(date), tuple(fields[0][:12] for fields in older))
+        (commit, date, author, subject), *older = (line.split("\0", 3) for line in lines.split("\n")[:-1])
+        return Revision(commit, subject, int(date), tuple(fields[0][:12] for fields in older), author=author)
 
     def working_revision(self, prefix: str, read: Iterable[str] = ()) -> Revision | None:
         """Dirty if the project differs from HEAD, or any of the paths that were `read` for it does."""
@@ -133,14 +138,8 @@ class Repository:
     def has(self, commit: str, folder: str) -> bool:
         return not folder or bool(self.run("ls-tree", commit, "--", folder))
 
-    def files(self, commit: str, prefix: str) -> dict[str, bytes]:
-        """The walk gives ids, so that one process reads all the blobs, and only those within the limits."""
-        tree = _CommitTree(self, self.run("ls-tree", "-r", "-t", "-z", "--long", "--full-tree", commit))
-        try:
-            return self.contents(read_files(tree, prefix))
-        except Unreadable as error:
-            error.files = self.contents(error.files)
-            raise
+    def tree(self, commit: str) -> "CommitTree":
+        return CommitTree(self, self.run("ls-tree", "-r", "-t", "-z", "--long", "--full-tree", commit))
 
     def contents(self, ids: Mapping[str, bytes]) -> dict[str, bytes]:
         asked = b"".join(blob + b"\n" for blob in ids.values())
@@ -155,7 +154,7 @@ class Repository:
         return contents
 
 
-class _CommitTree:
+class CommitTree:
     """A file reads as the id of its blob."""
 
     def __init__(self, repository: Repository, listing: str) -> None:
@@ -173,6 +172,14 @@ class _CommitTree:
                 self._links[path] = blob.encode()
             folder, _, name = path.rpartition("/")
             self._children.setdefault(folder, []).append(name)
+
+    def files(self, prefix: str, place: Place | None = None) -> dict[str, bytes]:
+        """The walk gives ids, so that one process reads all the blobs, and only those within the limits."""
+        try:
+            return self._repository.contents(read_files(self, prefix, place))
+        except Unreadable as error:
+            error.files = self._repository.contents(error.files)
+            raise
 
     def node(self, path: str) -> Node | None:
         return self._nodes[path][0] if path in self._nodes else None

@@ -6,14 +6,36 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from reconciler.core import limits
+from reconciler.core.paths import is_inside
 from reconciler.core.problems import Failure, Location, Problem, failure
 from reconciler.core.state import Revision
 
 if TYPE_CHECKING:
+    from reconciler.source.checkout import Checkout
     from reconciler.source.history import History
 
 ROOTS = ("reconciler.yaml", "reconciler.yml", "specs", "templates", "schemas")
 _MOST_LINKS = 40
+
+
+class Place(NamedTuple):
+    """Where an app's files lie."""
+
+    path: str
+    """From the project's top; or from that of the repository at `url`."""
+    url: str = ""
+    ref: str = ""
+    within: tuple[str, ...] | None = None
+    """The folders to which its links may lead. None: anywhere in the repository."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """By their paths inside it."""
+    revision: Revision | None = None
+    """Of the other repository."""
+    problems: tuple[Problem, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -24,6 +46,18 @@ class Snapshot:
     """Where the project lies inside its git repository."""
     history: "History | None" = field(default=None, compare=False, repr=False)
     """Answers for as long as the source is open."""
+    checkout: "Checkout | None" = field(default=None, compare=False, repr=False)
+
+    def folder(self, place: Place) -> Folder:
+        if self.checkout is None:
+            return Folder(problems=(Problem(f"there is no folder {place.path} in the source"),))
+        return self.checkout.folder(place)
+
+    def at(self, commit: str) -> "Snapshot":
+        """The same project at another commit."""
+        if self.checkout is None:
+            raise failure("the source has no history")
+        return self.checkout.source.read_commit(commit)
 
 
 class Unreadable(Failure):
@@ -46,14 +80,21 @@ class Tree(Protocol):
     def link_target(self, path: str) -> str: ...
 
 
-def read_files(tree: Tree, prefix: str) -> dict[str, bytes]:
-    """Every file of the project under `prefix`. What cannot be read is an error, never a gap."""
+def read_files(tree: Tree, prefix: str, place: Place | None = None) -> dict[str, bytes]:
+    """Every file of the project under `prefix`, or of an app's `place`.
+
+    What cannot be read is an error, never a gap.
+    """
     reader = _Reader(tree)
-    root = reader.follow("", prefix)
+    root, wanted = reader.follow("", prefix), prefix
+    if root and place:
+        if place.within is not None:
+            reader.within = [posixpath.normpath(posixpath.join(root[0], each)) for each in place.within]
+        root, wanted = reader.follow(root[0], place.path), place.path
     if root is None or root[1].type != "folder":
-        raise failure(f"there is no folder {prefix} in the source")
+        raise failure(f"there is no folder {wanted} in the source")
     try:
-        for name in ROOTS:
+        for name in reader.children(root[0]) if place else ROOTS:
             reader.visit(root[0], name, name, ())
     except Failure as error:
         reader.problems = list(error.problems)
@@ -68,6 +109,7 @@ class _Reader:
     def __init__(self, tree: Tree) -> None:
         self.files: dict[str, bytes] = {}
         self.problems: list[Problem] = []
+        self.within: list[str] | None = None
         self._tree = tree
         self._bytes = self._visited = 0
 
@@ -91,7 +133,12 @@ class _Reader:
                 path, steps = parent, target.split("/") + steps
         if node is None and links:
             raise failure("the link points at nothing")
+        if links and self.within is not None and not any(is_inside(path, each) for each in self.within):
+            raise failure("the link leaves what the app may read", hint="name its target in allow.sources")
         return (path, node) if node else None
+
+    def children(self, folder: str) -> list[str]:
+        return sorted(child for child in self._tree.names(folder) if not child.startswith("."))
 
     def visit(self, folder: str, name: str, shown: str, parents: tuple[str, ...]) -> None:
         self._visited += 1
@@ -116,7 +163,7 @@ class _Reader:
         if node.type == "folder":
             if path in parents or len(parents) > limits.NESTING:
                 raise failure(f"the folder holds itself, or lies more than {limits.NESTING} deep")
-            return path, sorted(child for child in self._tree.names(path) if not child.startswith("."))
+            return path, self.children(path)
         if node.type != "file":
             raise failure("submodules and special files are not read", hint="commit the files themselves")
         if node.size > limits.FILE_BYTES:

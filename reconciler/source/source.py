@@ -1,6 +1,11 @@
 """What SOURCE, --ref and --path name."""
 
+import logging
 import posixpath
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -8,12 +13,17 @@ from typing import Self
 from reconciler.core.problems import Failure, failure
 from reconciler.core.state import Revision
 from reconciler.source.address import is_url, parse_address, without_credentials
+from reconciler.source.checkout import Checkout
 from reconciler.source.folder import FolderTree
 from reconciler.source.history import History
 from reconciler.source.refs import in_words, is_id, meanings, split_ref
 from reconciler.source.remote import Remote
-from reconciler.source.repository import Repository
-from reconciler.source.snapshot import Snapshot, read_files
+from reconciler.source.repository import CommitTree, Repository
+from reconciler.source.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+_FETCHES_AT_ONCE = 8
 
 
 class Source:
@@ -24,6 +34,8 @@ class Source:
         self._remote = None
         self._last: Snapshot | None = None
         self._meant: dict[str, str] = {}
+        self._others: dict[tuple[str, str], Source] = {}
+        self._fetched: dict[tuple[str, str], tuple[CommitTree, Revision] | Failure] = {}
         folder = Path(location).resolve()
         if is_url(location) or ((folder / "HEAD").is_file() and (folder / "objects").is_dir()):
             self.address = parse_address(location if is_url(location) else str(folder))
@@ -50,22 +62,78 @@ class Source:
     def __exit__(self, *_: object) -> None:
         if self._remote:
             self._remote.close()
+        for other in list(self._others.values()):
+            other.__exit__()
 
     def read(self) -> Snapshot:
-        """The source as it is now. An unchanged commit gives the very same snapshot again."""
-        if self._remote or self._ref:
-            commit = self._resolve(self._ref or "HEAD")
-            if not (self._last and self._last.revision and self._last.revision.commit == commit):
-                self._last = self._snapshot(commit)
-            return self._last
+        """The source as it is now.
+
+        Where nothing that was asked of the last one has changed, that very snapshot.
+        """
+        last, commit = self._last, self._resolve(self._ref or "HEAD") if self._remote or self._ref else None
+        if commit and last and last.revision and last.revision.commit == commit and last.checkout:
+            fresh = replace(last, checkout=last.checkout.again())
+        else:
+            fresh = self._snapshot(commit) if commit else self._working_tree()
+        asked = dict(last.checkout.asked) if last and last.checkout else {}
+        self._refetch({(place.url, place.ref) for place in asked if place.url})
+        if fresh.checkout:
+            # This also takes the reading off whoever loads the snapshot.
+            changed = [place for place, folder in asked.items() if fresh.checkout.read(place) != folder]
+            fresh = fresh.checkout.with_revision(fresh)
+            if last and last.checkout and not changed and fresh == last.checkout.with_revision(last):
+                return last
+        self._last = fresh
+        return fresh
+
+    def read_commit(self, commit: str) -> Snapshot:
+        return self.snapshot_of(self._history, self._resolve(commit))
+
+    def snapshot_of(self, history: History, commit: str) -> Snapshot:
+        """It has no files if the project did not exist then."""
+        tree = history.tree(commit)
+        files = tree.files(self._prefix) if tree else {}
+        return Snapshot(
+            files, history.revision(commit), self._prefix, checkout=Checkout(self, tree) if tree else None
+        )
+
+    def elsewhere(self, url: str, ref: str) -> tuple[CommitTree, Revision]:
+        """Another repository, as it was last fetched."""
+        if (url, ref) not in self._fetched:
+            self._fetched[url, ref] = self._fetch(url, ref)
+        if isinstance(fetched := self._fetched[url, ref], Failure):
+            raise Failure(*(replace(each, transient=True) for each in fetched.problems))
+        return fetched
+
+    def _refetch(self, wanted: set[tuple[str, str]]) -> None:
+        """A host that does not answer leaves its apps at what was fetched before."""
+        with ThreadPoolExecutor(_FETCHES_AT_ONCE) as pool:
+            for key, fetched in zip(wanted, pool.map(lambda key: self._fetch(*key), wanted), strict=True):
+                if isinstance(fetched, Failure) and isinstance(self._fetched.get(key), tuple):
+                    log.warning("an app stays as it was last fetched: %s", fetched)
+                else:
+                    self._fetched[key] = fetched
+
+    def _fetch(self, url: str, ref: str) -> tuple[CommitTree, Revision] | Failure:
+        try:
+            other = self._others[url, ref] = self._others.get((url, ref)) or Source(url)
+            commit, known = other._resolve(ref or "HEAD"), self._fetched.get((url, ref))
+            if isinstance(known, tuple) and known[1].commit == commit:
+                return known
+            return other._repository.tree(commit), other._repository.revision(commit)
+        except Failure as error:
+            return error.with_traceback(None)
+
+    def _working_tree(self) -> Snapshot:
         has_submodules = all((self._top / name).exists() for name in (".git", ".gitmodules"))
         tree = FolderTree(self._top, self._repository.submodules() if has_submodules else ())
-        files = read_files(tree, self._prefix)
-        try:
-            revision = self._repository.working_revision(self._prefix, tree.outermost_opened())
-        except Failure:
-            revision = None
-        return Snapshot(files, revision, self._prefix, self._history if revision else None)
+        return Snapshot(tree.files(self._prefix), None, self._prefix, None, Checkout(self, tree))
+
+    def working_revision(self, snapshot: Snapshot, read: Iterable[str]) -> Snapshot:
+        with suppress(Failure):
+            if revision := self._repository.working_revision(self._prefix, read):
+                return replace(snapshot, revision=revision, history=self._history)
+        return snapshot
 
     def read_base(self, base: str, head: Snapshot) -> Snapshot:
         """The project where `head` branched off `base`. It has no files if it did not exist then."""
@@ -76,7 +144,7 @@ class Source:
         fork = repository.merge_base(tip, head.revision.commit) if head.revision else None
         if fork is None:
             raise failure(f"{base} shares no history with this revision", hint="fetch the whole history")
-        return Snapshot(self._history.files(fork), repository.revision(fork), self._prefix)
+        return self.snapshot_of(self._history, fork)
 
     def is_behind(self, own: Revision, synced: Revision) -> bool:
         """Whether this checkout lacks `synced`. A --ref or a remote is never behind: it was asked for."""
@@ -111,8 +179,8 @@ class Source:
         raise failure(f"{where} has no {in_words(ref)}", hint=hint)
 
     def _snapshot(self, commit: str) -> Snapshot:
-        files = self._repository.files(commit, self._prefix)
-        return Snapshot(files, self._repository.revision(commit), self._prefix, self._history)
+        tree, revision = self._repository.tree(commit), self._repository.revision(commit)
+        return Snapshot(tree.files(self._prefix), revision, self._prefix, self._history, Checkout(self, tree))
 
     @property
     def _history(self) -> History:

@@ -10,6 +10,7 @@ from reconciler.core import wellknown
 from reconciler.core.names import is_dns_label
 from reconciler.core.objects import CONFIG_MAP, CRD, SECRET, Path, dig, group_of
 from reconciler.core.problems import Problem, did_you_mean
+from reconciler.spec import hooks
 from reconciler.spec.builtin_kinds import BY_FOLDED_KIND, POD_TEMPLATE_PATHS, ROLLING
 from reconciler.spec.documents import Document
 from reconciler.spec.model import QUOTE_IT, describe
@@ -99,6 +100,8 @@ def _annotation_faults(key: str, value: str) -> Iterator[_Fault]:
             kinds = {reference.kind.casefold() for reference in references}
             if key == wellknown.RESTART_ON and kinds - {"configmap", "secret"}:
                 yield path, "can only name ConfigMaps and Secrets", ""
+    elif key in (wellknown.HOOK, wellknown.WAVE):
+        yield from ((path, *mistake) for mistake in hooks.mistakes(key, value))
     else:
         yield path, "unknown annotation", did_you_mean(key, wellknown.USER_ANNOTATIONS)
 

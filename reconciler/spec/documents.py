@@ -8,6 +8,7 @@ from typing import Any
 from reconciler.core import limits
 from reconciler.core.objects import Path, dig, format_path
 from reconciler.core.problems import Location, Problem, failure
+from reconciler.core.state import ROOT
 from reconciler.spec.yaml_reader import TOO_MANY_DOCUMENTS, Parsed, Text
 
 
@@ -23,13 +24,16 @@ class Document:
     """The specs whose templates emitted it, outermost first. `location` is then the outermost's."""
     size: int = 0
     """How many values it holds. The items of a List share them evenly."""
+    app: str = ROOT
 
     def problem(self, path: Path, message: str, hint: str = "") -> Problem:
         written = self.text.locate(self.number, self.prefix + path)
         what = f"{format_path(path)}: {message}" if path else message
         if self.owners:
-            return Problem(f"{self.owners[-1]}, rendered by {written}: {what}", self.location, hint)
-        return Problem(what, written, hint)
+            return Problem(
+                f"{self.owners[-1]}, rendered by {written}: {what}", self.location, hint, app=self.app
+            )
+        return Problem(what, written, hint, app=self.app)
 
 
 def documents_in(text: Text, parsed: Iterable[Parsed]) -> list[Document]:

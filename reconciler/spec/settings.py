@@ -137,7 +137,7 @@ class Settings(Target):
         overrides = {field: getattr(chosen, field) for field in chosen.model_fields_set}
         prune = self.prune.model_copy(update=chosen.prune.model_dump(exclude_unset=True))
         merged = {
-            "vars": _overlay(self.vars, chosen.vars),
+            "vars": overlay(self.vars, chosen.vars),
             "prune": prune,
             "health": chosen.health + self.health,
         }
@@ -152,9 +152,9 @@ class Settings(Target):
         return [file for file in files if not patterns.match_file(file.removeprefix("specs/"))]
 
 
-def _overlay(base: Any, over: Any) -> Any:
+def overlay(base: Any, over: Any) -> Any:
     if isinstance(base, dict) and isinstance(over, dict):
-        return base | {key: _overlay(base.get(key), value) for key, value in over.items()}
+        return base | {key: overlay(base.get(key), value) for key, value in over.items()}
     return over
 
 

@@ -15,6 +15,7 @@ from reconciler.kinds.claims.status import describe_claim_set, describe_pool
 
 class SharedWorkers(Kind):
     models = {"WorkerPool": WorkerPool, "ClaimSet": ClaimSet}
+    pools = frozenset({"WorkerPool"})
 
     def check(self, specs: Sequence[Spec[Any]]) -> Iterable[Problem]:
         return mistakes(of_type(specs, WorkerPool), of_type(specs, ClaimSet))

@@ -10,7 +10,7 @@ from reconciler.core.objects import Manifest, Resource
 from reconciler.core.problems import Failure
 from reconciler.core.selectors import Selector
 from reconciler.core.state import Identity
-from reconciler.inventory.store import state_object
+from reconciler.inventory.formats import state_object
 from reconciler.kinds.gamefleet import ledger
 from reconciler.kinds.gamefleet.ledger import Count, Ledger
 from reconciler.kinds.gamefleet.scaling import Policy

@@ -15,7 +15,7 @@ from reconciler.kinds.gpu.status import describe_composition, describe_pool
 
 class GPUs(Kind):
     models = {"GPUPool": GPUPool, "GPUComposition": GPUComposition}
-    cluster_wide = frozenset({"GPUPool"})
+    cluster_wide = pools = frozenset({"GPUPool"})
 
     def check(self, specs: Sequence[Spec[Any]]) -> Iterable[Problem]:
         return mistakes(of_type(specs, GPUPool), of_type(specs, GPUComposition))

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from reconciler.core.facts import Facts, Query, Unknown
-from reconciler.core.intent import EVERY_PART, Hold, Note, Part, Removal
+from reconciler.core.intent import EVERY_PART, Hold, Note, Part, Release, Removal
 from reconciler.core.names import derived_name
 from reconciler.core.objects import Manifest, dig, is_terminating, labels_of
 from reconciler.core.scheduling import NODES
@@ -229,6 +229,8 @@ class PoolPass:
         kind = "Deployment" if self._is_dra else "ComposabilityRequest"
         if not context.may_release:
             return "nothing is pruned in this sync"
+        if self._pool.key in context.standing or f"GPUComposition/{key}" in context.standing:
+            return "its app or the pool's is not being applied"
         if carrier is None:
             return ""
         if context.prune.protects(kind):
@@ -282,7 +284,7 @@ class PoolPass:
                     into.removals |= dict.fromkeys((workload, *self._recorded(key, node)), gone)
                 elif number := holdings.given_up.get(key, {}).get(node):
                     (into.releases if part in in_use else into.surrenders).append(
-                        f"{key} releases {number} on {node}"
+                        Release(f"GPUComposition/{key}", f"{key} releases {number} on {node}")
                     )
                     into.removals |= dict.fromkeys(
                         self._recorded(key, node), Removal(f"{moves[node]} on {node}")

@@ -1,0 +1,1 @@
+"""Apps as pure decisions: what each may do, which are applied, who owns what, and a Plan for each."""

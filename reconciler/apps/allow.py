@@ -1,0 +1,136 @@
+"""What a restricted app may render, read and declare."""
+
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from urllib.parse import unquote
+
+from reconciler.apps.app import App
+from reconciler.core.facts import Query
+from reconciler.core.objects import NAMESPACE, ObjectRef, group_of
+from reconciler.core.paths import is_inside
+from reconciler.core.problems import Problem
+from reconciler.core.state import ROOT
+from reconciler.core.sweep import Sweep
+from reconciler.core.text import some
+from reconciler.kinds.base import Spec
+from reconciler.plan.desired import Desired
+from reconciler.plan.restart import restart_sources
+from reconciler.spec.app import Allow, AppSpec
+from reconciler.spec.builtin_kinds import IS_NAMESPACED
+
+NODE = ("", "Node")
+_Fault = tuple[str, str]
+
+
+def inherited(spec: AppSpec, parent: App, namespace: str) -> Allow | None:
+    if spec.allow is None:
+        return parent.allow
+    default = parent.allow or Allow.model_validate(
+        {"namespaces": [namespace], "clusterKinds": [], "sources": []}
+    )
+    return default.model_copy(update=spec.allow.model_dump(exclude_none=True, by_alias=False))
+
+
+def widenings(spec: AppSpec, parent: App) -> Iterator[_Fault]:
+    """Where a child would get more than its parent has: the field, and why."""
+    if parent.name != ROOT:
+        own, theirs = spec.prune, parent.settings.prune
+        if "limit" in own.model_fields_set and own.limit > theirs.limit:
+            yield "prune.limit", f"cannot be above its parent's {theirs.limit}"
+        if own.approve:
+            yield "prune.approve", "can only be set in the root"
+    if not parent.is_restricted:
+        return
+    allow, asked = parent.allow, spec.allow or Allow.model_validate({})
+    if not _may_read(parent, spec.git.url if spec.git else "", spec.path):
+        yield "git.url" if spec.git else "path", "is outside its parent's folder and allow.sources"
+    for source in asked.sources or ():
+        if not (_may_read(parent, "", source) or _may_read(parent, source, "")):
+            yield "allow.sources", f"{source} is outside its parent's folder and allow.sources"
+    account = spec.service_account
+    if account not in (None, parent.account) and not (
+        account and allow and _has_namespace(allow, account.partition("/")[0])
+    ):
+        yield "serviceAccount", "is outside the namespaces that its parent may write to"
+    for pattern in (asked.namespaces or ()) if allow else ():
+        # A * in the child's pattern is plain text here, which only a * of the parent's can stand for.
+        if allow and not _has_namespace(allow, pattern):
+            yield "allow.namespaces", f"{pattern} is more than its parent may use"
+    for name in asked.cluster_kinds or ():
+        kind, _, group = name.partition(".")
+        if allow and not _has_kind(allow, (group, kind)):
+            yield "allow.clusterKinds", f"{name} is more than its parent may use"
+
+
+def readable_folders(app: App) -> tuple[str, ...]:
+    """Of this repository, beside its own."""
+    return tuple(each.rstrip("/") for each in (app.allow and app.allow.sources) or () if ":" not in each)
+
+
+def _may_read(app: App, url: str, path: str) -> bool:
+    own = app.spec.git.url if app.spec.git else ""
+    if url == own and path and is_inside(path, app.spec.path):
+        return True
+    if not url:
+        return ":" not in path and any(is_inside(path, folder) for folder in readable_folders(app))
+    prefixes = (each for each in (app.allow and app.allow.sources) or () if ":" in each)
+    is_plain = ".." not in unquote(url).replace("\\", "/").split("/")
+    return is_plain and any(
+        url in (each, f"{each}.git") or url.startswith(f"{each.rstrip('/')}/") for each in prefixes
+    )
+
+
+def _has_namespace(allow: Allow, namespace: str) -> bool:
+    patterns = (each.replace("[", "[[]").replace("?", "[?]") for each in allow.namespaces or ())
+    return any(fnmatchcase(namespace, each) for each in patterns)
+
+
+def _has_kind(allow: Allow, group_kind: tuple[str, str]) -> bool:
+    group, kind = group_kind
+    return any(
+        each.casefold() in ("*", kind.casefold(), f"{kind}.{group}".casefold())
+        for each in allow.cluster_kinds or ()
+    )
+
+
+def objection(allow: Allow, group_kind: tuple[str, str], namespace: str) -> str:
+    """Empty if it is allowed. An empty `namespace` stands for a cluster-wide kind."""
+    if namespace:
+        outside = (
+            f"namespace {namespace} is outside allow.namespaces ({some(allow.namespaces or ['none'], 8)})"
+        )
+        return "" if _has_namespace(allow, namespace) else outside
+    return (
+        ""
+        if _has_kind(allow, group_kind)
+        else f"{group_kind[1]} is cluster-wide, and not in allow.clusterKinds"
+    )
+
+
+def object_violations(app: App, each: Desired) -> Iterator[Problem]:
+    allow, ref = app.allow, each.ref
+    reached: list[ObjectRef] = [
+        *([] if each.document is app.made_namespace else [ref]),
+        *restart_sources(each),
+    ]
+    reached += [ref._replace(namespace=ref.name)] * (ref.group_kind == NAMESPACE)
+    for target in reached:
+        if allow and (why := objection(allow, target.group_kind, target.namespace)):
+            yield Problem(f"{ref} is not allowed: {why}", each.document.location, app=app.name)
+
+
+def spec_violations(
+    allow: Allow, spec: Spec[object], queries: Iterable[Query], sweeps: Iterable[Sweep]
+) -> Iterator[Problem]:
+    """Of the spec itself, and of what its kind reads and deletes for it."""
+    reached = [((group_of(spec.document.body["apiVersion"]), spec.kind), spec.namespace)]
+    for query in queries:
+        if (group_kind := (group_of(query.api_version), query.kind)) != NODE:
+            reached.append((group_kind, (query.namespace or "*") * IS_NAMESPACED.get(group_kind, True)))
+    for sweep in sweeps:
+        group_kind = group_of(sweep.api_version), sweep.kind
+        reached += [(group_kind, each * IS_NAMESPACED.get(group_kind, True)) for each in sweep.namespaces]
+        # It picks them by label, whatever their names.
+        reached += [(group_kind, "*")] * (group_kind == NAMESPACE)
+    for why in dict.fromkeys(filter(None, (objection(allow, *each) for each in reached))):
+        yield spec.remark(f"is not allowed: {why}")

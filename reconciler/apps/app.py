@@ -1,0 +1,139 @@
+"""One app at one revision."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from reconciler.core.controls import Rollback
+from reconciler.core.objects import ObjectRef, digest, is_secret
+from reconciler.core.problems import Location, Problem
+from reconciler.core.state import ROOT, Revision
+from reconciler.core.wellknown import API_GROUP
+from reconciler.kinds import PACKAGE_OF
+from reconciler.kinds.base import Spec
+from reconciler.spec.app import APP, Allow, AppSpec
+from reconciler.spec.documents import Document
+from reconciler.spec.settings import Settings
+
+
+class Halt(StrEnum):
+    BROKEN = "broken"
+    REFUSED = "refused"
+    SUSPENDED = "suspended"
+    WAITING = "waiting"
+    LEFT_OUT = "leftOut"
+
+
+class Standing(NamedTuple):
+    """Why an app is not being applied."""
+
+    halt: Halt
+    why: str = ""
+    problems: tuple[Problem, ...] = ()
+
+
+@dataclass(eq=False)
+class Contents:
+    """What an app's files hold. Never changed once it is loaded."""
+
+    manifests: list[Document] = field(default_factory=list)
+    specs: list[Spec[Any]] = field(default_factory=list)
+    """Those of users' own kinds have no body, and are expanded already."""
+    children: list[Document] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.manifests or self.children or any(spec.kind in PACKAGE_OF for spec in self.specs))
+
+    @cached_property
+    def digest(self) -> str:
+        """Comments and the places of documents do not count. A Secret counts by its file's id in git."""
+        documents = [*self.manifests, *(spec.document for spec in self.specs if spec.kind in PACKAGE_OF)]
+        secret_files = {each.location.file for each in documents if is_secret(each.body)}
+        bodies = sorted((each.body for each in documents if not is_secret(each.body)), key=ObjectRef.of)
+        return digest([bodies, sorted(git_id(self.files.get(file, b"")) for file in secret_files)])
+
+    @cached_property
+    def file_ids(self) -> str:
+        return digest({file: git_id(content) for file, content in self.files.items()})
+
+
+def git_id(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class App:
+    name: str
+    settings: Settings
+    """The project's, with what the app and its parents set."""
+    contents: Contents
+    revision: Revision | None = None
+    """Of the project."""
+    spec: AppSpec = field(default_factory=lambda: AppSpec.model_validate({"path": "specs"}))
+    declaration: Document | None = None
+    is_declared: bool = False
+    """Its declaration is valid, so `spec` is what that says."""
+    parent: str = ROOT
+    allow: Allow | None = None
+    """With nothing left out."""
+    account: str | None = None
+    source_revision: Revision | None = None
+    """Of the other repository, if it has one."""
+    made_namespace: Document | None = None
+    """What `createNamespace` asks for."""
+    vars_id: str = ""
+    """The git id of the file that gives it vars, which may themselves be secret."""
+    newest: "App | None" = None
+    """Where this is an earlier version, the one in git that it stands in for."""
+    rollback: Rollback | None = None
+    setback: Standing | None = None
+    """Why `run` enforces this version and not the newest."""
+    is_removed: bool = False
+    """Git has dropped it, and it is here for its on-delete hooks alone."""
+
+    @property
+    def ref(self) -> ObjectRef:
+        return ObjectRef(API_GROUP, APP, "", self.name or self.settings.name or "root")
+
+    @property
+    def label(self) -> str:
+        return self.ref.name
+
+    @property
+    def problems(self) -> Sequence[Problem]:
+        return self.contents.problems
+
+    @property
+    def is_restricted(self) -> bool:
+        return bool(self.allow or self.account)
+
+    @property
+    def location(self) -> Location | None:
+        return self.declaration.location if self.declaration else None
+
+    @cached_property
+    def digest(self) -> str:
+        return digest([self.contents.digest, self.settings.namespace])
+
+    @property
+    def manifests(self) -> list[Document]:
+        return (
+            [*self.contents.manifests, self.made_namespace]
+            if self.made_namespace
+            else self.contents.manifests
+        )
+
+    def problem(self, field: str, message: str, hint: str = "") -> Problem:
+        """With its declaration."""
+        placed = (
+            self.declaration.problem(("spec", *field.split(".")) if field else (), message, hint)
+            if self.declaration
+            else Problem(message, hint=hint)
+        )
+        return Problem(placed.message, placed.location, hint, app=self.name)

@@ -1,0 +1,101 @@
+"""An app's record, as a revision starts and as it ends."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from reconciler.apps.app import App
+from reconciler.core.state import AppRecord, AppRevision, HookRuns, Outcome, State
+from reconciler.plan.desired import Desired
+from reconciler.plan.hooks import mark_of
+
+LENGTH = 20
+
+
+def begun(record: AppRecord, app: App, now: float, *, is_adopted: bool) -> AppRecord:
+    """Unless this version is its newest already.
+
+    An app `is_adopted` if its objects are older than its record.
+    """
+    history, hooks = record.history, record.hooks
+    if not history or history[0].digest != app.digest:
+        own, shown = app.revision, app.source_revision or app.revision
+        revision = AppRevision(
+            app.digest,
+            int(now),
+            commit=own.commit if own else "",
+            dirty=bool(own and own.dirty),
+            source_commit=app.source_revision.commit if app.source_revision else "",
+            subject=shown.subject[:200] if shown else "",
+            author=shown.author[:200] if shown else "",
+            is_rollback=app.rollback is not None,
+        )
+        history = (revision, *history)[:LENGTH]
+    if not app.newest and hooks.digest != app.digest:
+        hooks = HookRuns(
+            app.digest,
+            hooks.number + 1,
+            "adopt" if is_adopted else "upgrade" if record.is_installed else "install",
+        )
+    return replace(record, history=history, hooks=hooks, is_installed=record.is_installed or is_adopted)
+
+
+def ended(record: AppRecord, result: Outcome, counts: Mapping[str, int]) -> AppRecord:
+    """What happens to a revision that was applied, such as drift, is not its history."""
+    if not (record.history and record.history[0].is_open):
+        return record
+    newest, *older = record.history
+    newest = replace(newest, result=result, counts=dict(Counter(newest.counts) + Counter(counts)))
+    return replace(record, history=(newest, *older), is_installed=record.is_installed or not newest.is_open)
+
+
+def lagging(state: State, name: str, app: App | None) -> AppRecord:
+    """Of an app that is not applied as git has it."""
+    record = state.apps.get(name, AppRecord(app.parent) if app else AppRecord())
+    is_current = (
+        app
+        and not app.problems
+        and not app.is_removed
+        and record.history
+        and record.history[0].digest == app.digest
+    )
+    return (
+        record
+        if is_current and record.stays_at is None
+        else replace(record, stays_at=state.applied_at(name) if record.history else "")
+    )
+
+
+def last_healthy(record: AppRecord) -> AppRevision | None:
+    """Before the present one, and among those that can be built again."""
+    present, *earlier = record.history or (AppRevision("", 0),)
+    # What a rollback has set aside is no place to go back to.
+    shunned = {
+        present.digest,
+        *(before.digest for each, before in zip(record.history, earlier, strict=False) if each.is_rollback),
+    }
+    return next(
+        (
+            each
+            for each in earlier
+            if each.result == "healthy" and each.commit and not each.dirty and each.digest not in shunned
+        ),
+        None,
+    )
+
+
+def due_hooks(app: App, record: AppRecord, hooks: Iterable[Desired]) -> tuple[str, dict[str, list[Desired]]]:
+    """The name of the run, and by phase the hooks that it still has to run."""
+    runs = record.hooks
+    run, event = f"{runs.number}-{runs.digest[:8]}", str(runs.event)
+    if app.is_removed:
+        event = "delete"
+    elif app.rollback:
+        run, event = f"rollback-{app.rollback.since:.0f}", "rollback"
+    due: dict[str, list[Desired]] = {}
+    is_open = app.is_removed or record.history[0].is_open
+    for each in hooks if is_open else ():
+        for phase, on in sorted(each.hook.runs) if each.hook else ():
+            if on == event and mark_of(run, phase, each.ref) not in runs.done:
+                due.setdefault(phase, []).append(each)
+    return run, due

@@ -1,0 +1,213 @@
+"""Which app owns an object or a spec, and what has to outlast its removal from git."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from reconciler.apps.app import App, Standing
+from reconciler.core.intent import Part
+from reconciler.core.objects import ObjectRef, digest
+from reconciler.core.problems import Problem
+from reconciler.core.state import ROOT, AppRecord, KeptSpec, State
+from reconciler.kinds import PACKAGE_OF
+from reconciler.kinds.base import Spec
+from reconciler.plan.desired import Desired
+from reconciler.spec.documents import Document
+
+Key = ObjectRef | str
+"""Of an object, or of a spec."""
+
+
+def files_of(app: App) -> str:
+    """Changes with whatever can change what the app declares, whether or not it loads."""
+    newest = app.newest or app
+    return digest([newest.contents.file_ids, newest.spec.path, newest.settings.namespace, newest.vars_id])
+
+
+@dataclass(frozen=True)
+class Ownership:
+    apps: Mapping[str, App]
+    standing: Mapping[str, Standing]
+    state: State
+    identify: Callable[[App], Iterable[Desired]]
+    """An app's plain manifests."""
+
+    @cached_property
+    def _lagging(self) -> list[App]:
+        """The versions in git that are not being applied."""
+        return [
+            app.newest or app
+            for app in self.apps.values()
+            if (app.name in self.standing or app.newest) and not app.is_removed
+        ]
+
+    @cached_property
+    def declared(self) -> dict[Key, dict[str, Desired | None]]:
+        """By those versions, as far as they load."""
+        found: dict[Key, dict[str, Desired | None]] = defaultdict(dict)
+        for app in (app for app in self._lagging if not app.problems):
+            for spec in app.contents.specs:
+                found[spec.key][app.name] = None
+            for each in self.identify(app):
+                found[each.ref][app.name] = each
+        return dict(found)
+
+    @cached_property
+    def _suspects(self) -> set[str]:
+        """Those that do not load and have just changed. Of one with children, nobody can tell."""
+        parents = {record.parent for record in self.state.apps.values()} - {ROOT}
+        return {
+            app.name
+            for app in self._lagging
+            if app.problems
+            and (app.name in parents or files_of(app) != self.state.apps.get(app.name, AppRecord()).files)
+        }
+
+    @cached_property
+    def _lagging_names(self) -> set[str]:
+        return {app.name or "." for app in self._lagging}
+
+    def is_known(self, name: str) -> bool:
+        """Whether it can be told what that app declares."""
+        return not self.apps[name].problems if name in self.apps else name not in self.standing
+
+    def has_history(self, name: str) -> bool:
+        return name in self.state.apps and bool(self.state.apps[name].history)
+
+    def held_for(self, giver: str, stored: str) -> str:
+        """For something that no app is known to declare. A dot stands for the root."""
+        return (
+            " ".join(
+                sorted(
+                    ({*stored.split()} & self._lagging_names | {each or "." for each in self._suspects})
+                    - {giver or "."}
+                )
+            )
+            if self._lagging
+            else ""
+        )
+
+    def choose_specs(self, problems: list[Problem]) -> tuple[list[Spec[Any]], dict[str, KeptSpec]]:
+        """Those of the apps that are applied; and the stored ones that stay in effect."""
+        claims = defaultdict(list)
+        for app in (app for app in self.apps.values() if app.name not in self.standing):
+            for spec in app.contents.specs:
+                claims[spec.key].append(spec)
+        staying = {}
+        for key, kept in self.state.specs.items():
+            if kept.app in self.standing and (
+                not self.is_known(kept.app) or kept.app in self.declared.get(key, ())
+            ):
+                problems += (
+                    spec.remark(f"belongs to the app {self._label(kept.app)}") for spec in claims.pop(key, ())
+                )
+                staying[key] = kept
+            elif key not in claims:
+                held_for = "" if key in self.declared else self.held_for(kept.app, kept.held_for)
+                if held_for or key in self.declared or kept.app in self.standing:
+                    staying[key] = kept._replace(held_for=held_for)
+        for key, rivals in ((key, rivals) for key, rivals in claims.items() if len(rivals) > 1):
+            owner = self.state.specs[key].app if key in self.state.specs else None
+            problems += self._disputes(key, [each.document for each in rivals], owner)
+        return [rivals[0] for rivals in claims.values()], staying
+
+    def to_keep(self, specs: Iterable[Spec[Any]]) -> dict[str, KeptSpec]:
+        return {
+            spec.key: KeptSpec(spec.document.app, spec.document.body, str(spec.document.location))
+            for spec in specs
+            if spec.kind in PACKAGE_OF
+        }
+
+    def one_each(
+        self, wanted: Iterable[Desired], yielding: frozenset[Part], problems: list[Problem]
+    ) -> tuple[dict[ObjectRef, Desired], dict[Part, str]]:
+        """The objects by identity, and the yielding parts that lost a name to another."""
+
+        def precedence(each: Desired) -> int:
+            if each.part not in yielding:
+                return int(self._is_optional(each))
+            entry = self.state.entries.get(each.ref)
+            return 2 if entry and (entry.owner, entry.part) == each.part else 3
+
+        objects: dict[ObjectRef, Desired] = {}
+        rivals: dict[ObjectRef, dict[str, Desired]] = {}
+        displaced = {}
+        for each in sorted(wanted, key=precedence) if yielding or len(self.apps) > 1 else wanted:
+            if (first := objects.setdefault(each.ref, each)) is each or self._is_optional(each):
+                continue
+            if each.part in yielding:
+                displaced[each.part] = f"{each.ref} is declared {_place(first.document)}"
+            elif (
+                first := rivals.setdefault(each.ref, {first.app: first}).setdefault(each.app, each)
+            ) is not each:
+                twice = f"{each.ref} is declared twice: {_place(each.document)} and {_place(first.document)}"
+                problems.append(Problem(twice, each.document.location, "remove or rename one", app=each.app))
+        for ref, copies in rivals.items():
+            owner = self.state.entries[ref].app if ref in self.state.entries else None
+            objects[ref] = first = objects[ref] if owner is None else copies.get(owner, objects[ref])
+            if differing := [
+                each for each in copies.values() if each is not first and not self._may_share(first, each)
+            ]:
+                problems += self._disputes(ref, [each.document for each in (first, *differing)], owner)
+        for each in list(self._taken_from_standing(objects)):
+            entry = self.state.entries[each.ref]
+            theirs = self.declared.get(each.ref, {}).get(entry.app)
+            is_shared = (
+                self._may_share(theirs, each)
+                if theirs
+                else entry.sent == each.digest and not self._is_restricted(entry.app, each.app)
+            )
+            del objects[each.ref]
+            if each.part in yielding:
+                displaced[each.part] = f"{each.ref} belongs to the app {self._label(entry.app)}"
+            elif not (is_shared or self._is_optional(each)):
+                message = (
+                    f"{each.ref} belongs to the app {self._label(entry.app)}, which is not being applied"
+                )
+                problems.append(Problem(message, each.document.location, app=each.app))
+        return objects, displaced
+
+    def _taken_from_standing(self, objects: Mapping[ObjectRef, Desired]) -> Iterator[Desired]:
+        """An object moves only once its owner is known to have dropped it."""
+        for ref, each in objects.items() if self.standing else ():
+            if (
+                (entry := self.state.entries.get(ref))
+                and entry.app != each.app
+                and entry.app in self.standing
+            ):
+                is_wanted = any(entry.app in self.declared.get(key, ()) for key in (ref, entry.owner))
+                if is_wanted or not self.is_known(entry.app):
+                    yield each
+
+    def _is_optional(self, each: Desired) -> bool:
+        app = self.apps.get(each.app)
+        return app is not None and (app.is_removed or each.document is app.made_namespace)
+
+    def _is_restricted(self, *names: str) -> bool:
+        return any(self.apps[name].is_restricted for name in names if name in self.apps)
+
+    def _may_share(self, first: Desired, second: Desired) -> bool:
+        return first.manifest == second.manifest and not self._is_restricted(first.app, second.app)
+
+    def _disputes(self, key: Key, copies: list[Document], owner: str | None) -> Iterator[Problem]:
+        for each in (each for each in copies if each.app != owner):
+            other = next((other for other in copies if other.app == owner), copies[each is copies[0]])
+            theirs = f"by the app {self._label(other.app)} {_place(other)}"
+            message = f"{key} is declared twice: {_place(each)}, and {theirs}"
+            yield Problem(
+                message,
+                each.location,
+                "only unrestricted apps can share an object, and only an identical one",
+                app=each.app,
+            )
+
+    def _label(self, name: str) -> str:
+        return self.apps[name].label if name in self.apps else name
+
+
+def _place(document: Document) -> str:
+    return (
+        f"by {document.owners[-1]} at {document.location}" if document.owners else f"at {document.location}"
+    )

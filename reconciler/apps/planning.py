@@ -1,0 +1,352 @@
+"""One Plan for each app that is applied, and the state that they share."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from reconciler.apps import history
+from reconciler.apps.app import App, Halt, Standing
+from reconciler.apps.ownership import Ownership, files_of
+from reconciler.apps.standing import dependencies, in_order
+from reconciler.core import wellknown
+from reconciler.core.controls import Suspension
+from reconciler.core.facts import Facts
+from reconciler.core.memo import Memo
+from reconciler.core.objects import ObjectRef
+from reconciler.core.problems import Problem, of_app
+from reconciler.core.state import ROOT, AppRecord, Entry, KeptSpec, State
+from reconciler.core.text import some
+from reconciler.kinds.base import Resolution, Spec
+from reconciler.plan.comparison import Comparison
+from reconciler.plan.desired import Desired
+from reconciler.plan.guards import STALE_APPROVAL, guarded
+from reconciler.plan.inputs import DesiredState, Observation, Policy
+from reconciler.plan.model import Await, Plan
+from reconciler.plan.order import Stage, stage_of
+from reconciler.plan.planner import make_plan, placed
+from reconciler.spec.hooks import ON_FAILURE, hook_of
+
+
+@dataclass(frozen=True)
+class Resolved:
+    desired: DesiredState
+    """Of all apps that are applied."""
+    ownership: Ownership
+    specs: Sequence[Spec[Any]]
+    """Those in effect: from git, or as they were stored."""
+    kept: Mapping[str, KeptSpec]
+    shared: Collection[str]
+    """Specs of apps that are left out, whose objects the specs of the others change."""
+    facts: Facts
+
+    @property
+    def apps(self) -> Mapping[str, App]:
+        return self.ownership.apps
+
+    @property
+    def standing(self) -> Mapping[str, Standing]:
+        return self.ownership.standing
+
+    def judge_of(self, entry: Entry) -> str | None:
+        """The app whose Plan decides about it, once nothing renders it."""
+        if entry.app in self.standing:
+            return entry.app if entry.owner in self.shared else None
+        return entry.app if entry.app in self.apps else ROOT
+
+
+@dataclass(frozen=True)
+class ProjectPlan:
+    resolved: Resolved
+    observed: Observation
+    policy: Policy
+    parts: Mapping[str, Plan]
+    """By app, each after those that it depends on."""
+    rest: State
+    """To be stored before the first step, with the entries of the parts."""
+    warnings: Sequence[Problem] = ()
+    refused: Mapping[str, Plan] = field(default_factory=dict)
+    """What a guard has stopped, so that it can be shown."""
+    suspensions: Mapping[str, Suspension] = field(default_factory=dict)
+
+    @cached_property
+    def state(self) -> State:
+        entries = {
+            ref: entry
+            for part in (self.rest, *(each.state for each in self.parts.values()))
+            for ref, entry in part.entries.items()
+        }
+        return replace(self.rest, entries=entries)
+
+    @cached_property
+    def objects(self) -> Mapping[ObjectRef, Comparison]:
+        return {ref: each for part in self.parts.values() for ref, each in part.objects.items()}
+
+    @property
+    def refusals(self) -> dict[str, Standing]:
+        return {
+            name: Standing(Halt.REFUSED, "a guard refused it", of_app(name, [part.refusal]))
+            for name, part in self.parts.items()
+            if part.refusal
+        }
+
+    @property
+    def refusal(self) -> Problem | None:
+        """Of the whole, which it is where the root is the one app."""
+        return self.parts[ROOT].refusal if len(self.resolved.apps) == 1 and self.parts else None
+
+    @property
+    def deletes(self) -> bool:
+        return any(part.deletes for part in self.parts.values())
+
+    def with_parts(self, change: Callable[[str, Plan], Plan]) -> "ProjectPlan":
+        return replace(self, parts={name: change(name, part) for name, part in self.parts.items()})
+
+    def guarded(self, replaced: Mapping[str, Collection[ObjectRef]]) -> "ProjectPlan":
+        """What an earlier round of the same sync has `replaced` counts too."""
+        apps = self.resolved.apps
+        removed = [
+            ref for name, part in self.parts.items() if name and apps[name].is_removed for ref in part.doomed
+        ]
+        plan = self.with_parts(
+            lambda name, part: guarded(
+                part, [*replaced.get(name, ()), *(() if name else removed)], apps[name].location
+            )
+        )
+        # The project's approval is for whichever app it fits.
+        served = {
+            entry.approved
+            for part in plan.parts.values()
+            if part.policy.settings.prune.approve
+            for entry in part.state.entries.values()
+        }
+
+        def tidied(name: str, part: Plan) -> Plan:
+            is_own = not name or apps[name].spec.prune.approve
+            is_stale = is_own and (len(apps) == 1 or part.policy.settings.prune.approve not in served)
+            return replace(
+                part,
+                warnings=tuple(each for each in part.warnings if is_stale or each.message != STALE_APPROVAL),
+            )
+
+        return plan.with_parts(tidied)
+
+
+def plan_apps(
+    resolved: Resolved, observed: Mapping[str | None, Observation], policy: Policy, memo: Memo | None = None
+) -> ProjectPlan:
+    """`observed` is by the account that read it."""
+    return _Planner(resolved, observed, policy, memo).plan()
+
+
+class _Planner:
+    def __init__(
+        self,
+        resolved: Resolved,
+        observed: Mapping[str | None, Observation],
+        policy: Policy,
+        memo: Memo | None,
+    ) -> None:
+        self._resolved, self._observed, self._policy, self._memo = resolved, observed, policy, memo
+        self._apps, self._state, self._desired = resolved.apps, resolved.ownership.state, resolved.desired
+        self._objects: dict[str, dict[ObjectRef, Desired]] = defaultdict(dict)
+        self._levels: dict[str, dict[int, list[ObjectRef]]] = defaultdict(dict)
+        self._entries: dict[str | None, dict[ObjectRef, Entry]] = defaultdict(dict)
+        """By the app that judges them."""
+        self._records: dict[str, AppRecord] = {}
+        self._warnings: list[Problem] = []
+        self._needed: set[str] = set()
+        self._divide()
+
+    def plan(self) -> ProjectPlan:
+        resolved, state, parts = self._resolved, self._state, {}
+        for name in reversed(in_order(self._apps)[0]):
+            if name not in resolved.standing or (self._objects[name] or self._entries[name]):
+                parts[name] = self._plan(self._apps[name])
+        for name in {*self._apps, *state.apps} - self._records.keys():
+            self._records[name] = history.lagging(state, name, self._apps.get(name))
+        for name, app in self._apps.items() if len(self._apps) > 1 else ():
+            self._records[name] = replace(self._records[name], files=files_of(app))
+        # With nothing applied, a kind's decisions are not acted on.
+        memory, kept = (
+            (self._desired.resolution.remember, resolved.kept) if parts else (state.memory, state.specs)
+        )
+        rest = State(
+            self._entries[None], memory, self._desired.revision or state.revision, self._records, kept
+        )
+        own, *others = self._observed.values()
+        whole = replace(
+            own,
+            live={ref: live for each in (*others, own) for ref, live in each.live.items()},
+            resources={ref: resource for each in (*others, own) for ref, resource in each.resources.items()},
+        )
+        return ProjectPlan(
+            resolved,
+            whole,
+            self._policy,
+            dict(reversed(parts.items())),
+            rest,
+            [*own.warnings, *self._warnings],
+        )
+
+    def _divide(self) -> None:
+        desired, resolved, ownership = self._desired, self._resolved, self._resolved.ownership
+        for at, level in enumerate(desired.order.levels):
+            for each in map(desired.objects.__getitem__, level):
+                self._objects[each.app][each.ref] = each
+                if not each.hook:
+                    self._levels[each.app].setdefault(at, []).append(each.ref)
+        held: dict[str, list[ObjectRef]] = defaultdict(list)
+        for ref, entry in self._state.entries.items():
+            if wanted := desired.objects.get(ref):
+                self._entries[wanted.app][ref] = entry
+                continue
+            judge, held_for = resolved.judge_of(entry), ""
+            receivers = [*ownership.declared.get(ref, ())]
+            # While its spec is in effect, its kind decides.
+            if entry.owner not in resolved.kept:
+                receivers += ownership.declared.get(entry.owner, ())
+                if not receivers and ownership.is_known(entry.app):
+                    held_for = ownership.held_for(entry.app, entry.held_for)
+            # A rollback takes away what only the newest version has.
+            receivers = [name for name in (*receivers, *held_for.split()) if name != entry.app]
+            if receivers and judge is not None:
+                held[self._apps[receivers[0].strip(".")].label].append(ref)
+            self._entries[None if receivers else judge][ref] = (
+                entry if entry.held_for == held_for else entry._replace(held_for=held_for)
+            )
+        self._warnings += (
+            Problem(f"not pruned until the app {name} is applied, which may take it over: {some(refs)}")
+            for name, refs in held.items()
+        )
+        is_shared = len(self._apps) > 1 or self._entries[None]
+        self._others = {
+            ref: entry.app
+            for ref, entry in self._state.entries.items()
+            if is_shared and not self._is_dropped(ref)
+        }
+        self._others |= {ref: each.app for ref, each in desired.objects.items() if is_shared}
+
+    def _is_dropped(self, ref: ObjectRef) -> bool:
+        """By the root, or with an app that is gone: one Plan judges all of those."""
+        return ref in self._entries[ROOT] and ref not in self._desired.objects
+
+    def _plan(self, app: App) -> Plan:
+        name, objects, entries = app.name, self._objects[app.name], self._entries[app.name]
+        observed = replace(self._observed[app.account], warnings=())
+        hooks = [each for each in objects.values() if each.hook]
+        record = self._record(app, hooks, observed) if name not in self._resolved.standing else None
+        run, due = history.due_hooks(app, record, hooks) if record and not self._has_heirs(app) else ("", {})
+        for each in hooks:
+            if not any(each in phase for phase in due.values()):
+                del objects[each.ref]
+                if each.ref in entries and not app.is_removed:
+                    self._entries[None][each.ref] = placed(entries.pop(each.ref), each)
+        desired = replace(
+            self._desired,
+            objects=objects,
+            order=replace(self._desired.order, levels=list(self._levels[name].values())),
+            resolution=self._resolution(name),
+            revision=app.source_revision or app.revision,
+            is_empty=app.contents.is_empty and record is not None and not app.is_removed,
+            others=self._others,
+            hooks={phase: [each.ref for each in members] for phase, members in due.items()},
+            hook_run=run,
+            is_rollback=app.rollback is not None,
+        )
+        is_watched = (
+            record
+            and record.history
+            and record.history[0].is_open
+            and (app.spec.rollback == "OnFailure" or ON_FAILURE in due)
+        )
+        policy = replace(
+            self._policy,
+            settings=app.settings,
+            wait=self._policy.wait
+            or name in self._needed
+            or bool(is_watched)
+            or (app.is_removed and bool(due)),
+            timeout=app.spec.timeout,
+            allow_mass_delete=self._policy.allow_mass_delete or bool(name and app.is_removed),
+        )
+        plan = make_plan(desired, observed, State(entries), policy, self._memo)
+        plan = replace(plan, warnings=(*plan.warnings, *self._ordinary_hooks(name)))
+        if needs := dependencies(app, self._apps) if record and plan.follows_git else ():
+            self._needed.update(needs)
+            plan = replace(
+                plan, batches=(tuple(Await(self._apps[need].ref, need) for need in needs), *plan.batches)
+            )
+        return plan
+
+    def _record(self, app: App, hooks: list[Desired], observed: Observation) -> AppRecord:
+        state, name = self._state, app.name
+        if app.is_removed or self._policy.destroy:
+            self._records[name] = history.lagging(state, name, app)
+            return self._records[name]
+        ordinary = [ref for level in self._levels[name].values() for ref in level]
+        record = state.apps.get(name, AppRecord())
+        is_adopted = False
+        if not record.history:
+            givers = {state.entries[ref].app for ref in ordinary if ref in state.entries}
+            former = [
+                state.apps[each]
+                for each in givers - {each.name for each in self._apps.values() if not each.is_removed}
+                if each in state.apps
+            ]
+            # A renamed app goes on from its old record.
+            record = former[0] if len(former) == len(givers) == 1 else record
+            there = [ref for ref in ordinary if isinstance(observed.live[ref], dict)]
+            is_adopted = (
+                not record.history
+                and bool(there)
+                and (there == ordinary or any(stage_of(ref) >= Stage.WORKLOADS for ref in there))
+            )
+        self._records[name] = record = replace(
+            history.begun(record, app, observed.now, is_adopted=is_adopted),
+            parent=app.parent,
+            stays_at=app.revision.commit if app.newest and app.revision else None,
+            has_delete_hooks=any(
+                event == "delete" for each in hooks if each.hook for _, event in each.hook.runs
+            ),
+        )
+        return record
+
+    def _has_heirs(self, app: App) -> bool:
+        """A removed app whose objects live on, or may, was renamed and not deleted."""
+        own = (
+            ref
+            for ref, entry in self._state.entries.items()
+            if entry.app == app.name and not entry.hook and stage_of(ref) > Stage.DEFINITIONS
+        )
+        return app.is_removed and (
+            not self._policy.prune or any(ref not in self._entries[app.name] for ref in own)
+        )
+
+    def _resolution(self, name: str) -> Resolution:
+        whole, apps = self._desired.resolution, self._apps
+        if len(apps) == 1:
+            return whole
+
+        def is_ours(spec: str) -> bool:
+            kept = self._resolved.kept.get(spec) or self._state.specs.get(spec)
+            return name == (kept.app if kept and kept.app in apps else ROOT)
+
+        return replace(
+            whole,
+            notes=[each for each in whole.notes if is_ours(each.spec)],
+            releases=[each for each in whole.releases if is_ours(each.spec)],
+            surrenders=[each for each in whole.surrenders if is_ours(each.spec)],
+            warnings=[each for each in whole.warnings if (each.app or ROOT) == name],
+            errors=[each for each in whole.errors if (each.app or ROOT) == name],
+        )
+
+    def _ordinary_hooks(self, name: str) -> Iterator[Problem]:
+        for each in self._objects[name].values():
+            if not each.hook and (hook := hook_of(each.manifest)):
+                message = (
+                    f"{each.ref} has {hook.annotation}, but was applied as an ordinary object and stays one"
+                )
+                hint = f"to opt in, annotate it {wellknown.HOOK}; or drop it, sync, and commit it again"
+                yield Problem(message, each.document.location, hint)

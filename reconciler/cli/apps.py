@@ -1,0 +1,51 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from reconciler.cli import groups
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    YAML = "yaml"
+
+
+def apps(
+    *,
+    where: groups.Where,
+    output: Annotated[
+        Format, typer.Option("--output", "-o", case_sensitive=False, help="The form of the result.")
+    ] = Format.TEXT,
+) -> None:
+    """List the apps, their sources and their order, with no cluster.
+
+    \b
+    Examples:
+      reconciler apps
+      reconciler apps -o yaml
+    """
+    from reconciler.cli.output import print_manifests, reporting, show
+    from reconciler.engine.project import load
+    from reconciler.engine.resolve import resolve_offline
+    from reconciler.report.apps import app_rows
+    from reconciler.report.document import heading, remarks
+    from reconciler.report.redact import Redactor
+    from reconciler.report.terminal import table
+
+    with reporting(output), where.open() as source:
+        project = load(source.read(), where.target)
+        resolved = resolve_offline(project)
+    rows, problems = (
+        app_rows(resolved),
+        (problem for each in resolved.standing.values() for problem in each.problems),
+    )
+    document = heading(project) | {"apps": rows} | remarks((), problems, Redactor())
+    if output is Format.YAML:
+        print_manifests([app.declaration.body for app in project.apps.values() if app.declaration], output)
+    shown = [
+        {key: row[key] for key in ("name", "source", "dependsOn", "after")} | {"loads": not row["error"]}
+        for row in rows
+    ]
+    show(document, output, table(shown if output is Format.TEXT else []))

@@ -1,0 +1,163 @@
+"""What an operator does without a commit: suspend, resume, look at the history, roll back."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+
+from reconciler.apps.app import App
+from reconciler.apps.history import last_healthy
+from reconciler.cluster.client import Client
+from reconciler.cluster.errors import ApiError
+from reconciler.cluster.lease import LedByRun
+from reconciler.cluster.reader import Reader
+from reconciler.core.controls import EVERY_APP, Controls, Rollback, Suspension
+from reconciler.core.objects import dig
+from reconciler.core.problems import Problem, did_you_mean, failure
+from reconciler.core.state import ROOT, AppRecord, AppRevision
+from reconciler.engine.commands import request_for, writing
+from reconciler.engine.project import Project
+from reconciler.engine.reconcile import reconcile
+from reconciler.engine.result import Result
+from reconciler.engine.versions import in_effect
+from reconciler.execute.control import Control
+from reconciler.inventory.inventory import Inventory
+from reconciler.plan.inputs import Policy
+
+_SELF_REVIEW = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+_SHORTEST_ID = 4
+
+
+class Operations:
+    """`project` need not load: the apps are those that the inventory or git knows."""
+
+    def __init__(self, project: Project, client: Client) -> None:
+        self.project, self._client = project, client
+        self.inventory = Inventory(client, project.identity, project.former)
+        if not self.inventory.exists:
+            raise failure(
+                f"the cluster has no state of {project.identity}", hint="sync first, or check --context"
+            )
+
+    @property
+    def now(self) -> float:
+        return self._client.transport.now()
+
+    def names(self, labels: Collection[str]) -> list[str]:
+        controls, root = self.inventory.controls, self.project.apps[ROOT].label
+        names = {
+            *self.project.apps,
+            *self.inventory.state.apps,
+            *controls.suspensions,
+            *controls.rollbacks,
+        } - {EVERY_APP}
+        known = {name or root: name for name in names}
+        for label in {*labels} - known.keys():
+            raise failure(
+                f"there is no app {label}", hint=did_you_mean(label, known, "`reconciler history` lists them")
+            )
+        return [known[label] for label in labels]
+
+    def suspend(self, labels: Collection[str], seconds: float | None, reason: str) -> None:
+        now = self.now
+        added = dict.fromkeys(
+            self.names(labels) or [EVERY_APP],
+            Suspension(self._who(), reason, now, now + seconds if seconds else None),
+        )
+        self.inventory.change_controls(
+            self._client,
+            Reader(self._client),
+            lambda old: replace(old, suspensions=old.in_force(now) | added),
+        )
+
+    def resume(self, labels: Collection[str]) -> None:
+        names, now = self.names(labels) or [EVERY_APP], self.now
+
+        def change(old: Controls) -> Controls:
+            return replace(
+                old, suspensions={name: each for name, each in old.in_force(now).items() if name not in names}
+            )
+
+        self.inventory.change_controls(self._client, Reader(self._client), change)
+
+    def history(self, labels: Collection[str]) -> list[tuple[str, AppRevision]]:
+        records = self.inventory.state.apps
+        lines = [
+            (name, each)
+            for name in self.names(labels) or sorted(records)
+            for each in records.get(name, AppRecord()).history
+        ]
+        return sorted(lines, key=lambda line: -line[1].time)
+
+    def roll_back(self, label: str, to: str | None, reason: str, policy: Policy, control: Control) -> Result:
+        """It is stored only if it can be built and passes the guards."""
+        [name] = self.names([label])
+        record, app = self.inventory.state.apps.get(name, AppRecord()), self._newest(name, label)
+        commit, source_commit = self._goal(app, record, to)
+        # This checkout may be behind what `run` follows.
+        applied = next((each.digest for each in record.history if not each.is_rollback), app.digest)
+        rollback = Rollback(commit, source_commit, (app.digest, applied), self._who(), reason, self.now)
+        return self._apply(name, rollback, policy, control)
+
+    def cancel(self, label: str, policy: Policy, control: Control) -> Result:
+        [name] = self.names([label])
+        if name not in self.inventory.controls.rollbacks:
+            raise failure(f"{label} is not rolled back")
+        return self._apply(name, None, policy, control)
+
+    def _apply(self, name: str, rollback: Rollback | None, policy: Policy, control: Control) -> Result:
+        def change(old: Controls) -> Controls:
+            others = {each: pin for each, pin in old.rollbacks.items() if each != name}
+            return replace(old, rollbacks=others | ({name: rollback} if rollback else {}))
+
+        project, client, policy = self.project, self._client, replace(policy, only=frozenset({name}))
+        request = replace(
+            request_for(project, client, policy, control),
+            enforced={},
+            controls=change(self.inventory.controls),
+        )
+        foreseen = reconcile(request)
+        if rollback and (
+            foreseen.refused or (name in foreseen.standing and foreseen.standing[name].problems)
+        ):
+            foreseen.errors.append(Problem("the rollback is refused, and nothing was changed"))
+            return foreseen
+        self.inventory.change_controls(client, request.reader, change)
+        try:
+            with writing(project, client, policy, control, "rollback") as request:
+                return reconcile(replace(request, enforced={}))
+        except LedByRun:
+            foreseen.warnings.append(Problem("`reconciler run` leads, and is carrying this out now"))
+            return foreseen
+
+    def _newest(self, name: str, label: str) -> App:
+        apps = in_effect(self.project, self.inventory.state, {}, {}, {}, destroying=False).apps
+        if name not in apps or apps[name].is_removed:
+            raise failure(f"git no longer declares {label}", hint="revert the commit that removed it")
+        return apps[name].newest or apps[name]
+
+    def _goal(self, app: App, record: AppRecord, to: str | None) -> tuple[str, str]:
+        if to is None:
+            if goal := last_healthy(record):
+                return goal.commit, goal.source_commit
+            raise failure(
+                f"{app.label} has no earlier revision that was healthy",
+                hint="name one with --to; `reconciler history` lists them",
+            )
+        for each in record.history if len(to) >= _SHORTEST_ID else ():
+            if each.commit and any(
+                commit.startswith(to.lower()) for commit in (each.source_commit, each.commit)
+            ):
+                return each.commit, each.source_commit
+        snapshot, git = self.project.snapshot, app.spec.git
+        if git and snapshot.checkout and snapshot.revision:
+            return snapshot.revision.commit, snapshot.checkout.source.elsewhere(git.url, to)[1].commit
+        revision = snapshot.at(to).revision
+        return revision.commit if revision else to, ""
+
+    def _who(self) -> str:
+        with suppress(ApiError):
+            answer = self._client.transport.request(
+                "POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", body=_SELF_REVIEW
+            )
+            return str(dig(answer, "status", "userInfo", "username"))
+        return f"a user of the context {self._client.transport.context}"

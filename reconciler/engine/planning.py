@@ -1,0 +1,187 @@
+"""From a request to the Plans of its apps, checked by dry runs, the guards and the review."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+
+from reconciler.apps.app import App, Halt, Standing
+from reconciler.apps.planning import ProjectPlan, plan_apps
+from reconciler.apps.standing import standing_of
+from reconciler.cluster.client import Client
+from reconciler.cluster.reader import Reader
+from reconciler.core.controls import Controls
+from reconciler.core.facts import Unknown
+from reconciler.core.problems import Failure, failure
+from reconciler.core.state import ROOT, KeptSpec, State
+from reconciler.engine.observe import observe, read_facts
+from reconciler.engine.project import Project, load
+from reconciler.engine.resolve import Inputs, resolve, without_taken
+from reconciler.engine.result import Result
+from reconciler.engine.versions import in_effect
+from reconciler.execute.control import Control
+from reconciler.execute.verdicts import Depth, dry_run
+from reconciler.inventory.inventory import Inventory
+from reconciler.kinds import PACKAGE_OF
+from reconciler.plan.inputs import Policy
+from reconciler.plan.model import Apply, Plan
+
+_RBAC = "rbac.authorization.k8s.io"
+AWAITS_RIGHTS = Standing(
+    Halt.WAITING, "its account cannot read it until this sync has applied the account's rights"
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    project: Project
+    inventory: Inventory
+    reader: Reader
+    policy: Policy
+    control: Control
+    writer: Client | None = None
+    """Fenced by the project's Lease. Without one, the plan is only shown."""
+    depth: Depth = Depth.CHANGES
+    review: Callable[[ProjectPlan, Result | None], ProjectPlan] = lambda plan, _: plan
+    """Sees each plan, and what the sync has done so far, before anything is done about it. It may raise."""
+    enforced: Mapping[str, App] | None = None
+    """In `run`, the versions that it last applied. An app whose newest one fails stays enforced at those."""
+    setbacks: Mapping[str, Standing] = field(default_factory=dict)
+    controls: Controls | None = None
+    """In place of the stored ones, to see what they would do."""
+    standing: Mapping[str, Standing] = field(default_factory=dict)
+    """Apps that an earlier plan of this pass has set aside."""
+
+
+def plan_for(request: Request, *, looking: bool = False) -> ProjectPlan:
+    """Resolve, observe, plan. When only `looking`, suspended apps are compared too."""
+    inventory, reader, controls = (
+        request.inventory,
+        request.reader,
+        request.controls or request.inventory.controls,
+    )
+    policy = replace(request.policy, settings=request.project.settings, applysets=inventory.applysets)
+    state, now = _with_specs(inventory.state, request.project), reader.client.transport.now()
+    request.control.progress.begin("reading the cluster", None)
+    project = request.project
+    if policy.destroy != "orphan":
+        project = in_effect(
+            project,
+            state,
+            controls.rollbacks,
+            request.setbacks,
+            request.enforced,
+            destroying=bool(policy.destroy),
+        )
+    suspended = request.writer is not None and project.settings.suspend
+    standing = standing_of(project.apps, state, controls, policy.only, now, suspended=suspended)
+    if looking or policy.destroy:
+        standing = {
+            name: each for name, each in standing.items() if each.problems or each.halt is Halt.LEFT_OUT
+        }
+    facts = cache(partial(read_facts, project, reader))
+    given = Inputs(
+        state,
+        standing | dict(request.standing),
+        policy.applysets,
+        policy.may_release,
+        lambda specs: facts(tuple(specs)),
+        now,
+        reader.discovery().is_namespaced,
+        waits=not looking,
+    )
+    resolved = resolve(project, given)
+    observed = observe(resolved, inventory, reader, now)
+    live = {ref: found for each in observed.values() for ref, found in each.live.items()}
+    plan = plan_apps(without_taken(resolved, live, policy.applysets), observed, policy, project.renders)
+    return replace(plan, suspensions=controls.in_force(now))
+
+
+def checked_plan(request: Request, done: Result | None = None) -> tuple[Request, ProjectPlan]:
+    """An app that is refused changes what the others get, so they are planned again without it."""
+    refused: dict[str, Plan] = {}
+    while True:
+        plan = plan_for(request)
+        if request.writer and (confirming := request.reader.confirming(plan.deletes)):
+            plan = plan_for(replace(request, reader=confirming))
+        plan = _with_verdicts(plan, request).guarded(done.replaced if done else {})
+        if plan.refusal or not (retry := _without_failures(request, plan)):
+            return request, request.review(replace(plan, refused=refused), done)
+        refused |= {name: plan.parts[name] for name in plan.refusals}
+        request = retry
+
+
+def _with_verdicts(plan: ProjectPlan, request: Request) -> ProjectPlan:
+    apps, client = plan.resolved.apps, request.reader.client
+    steps = [step for part in plan.parts.values() for step in part.steps(Apply)] if len(apps) > 1 else []
+    return plan.with_parts(
+        lambda name, part: dry_run(
+            part, client.acting_as(apps[name].account), request.depth, request.control.progress, steps
+        )
+    )
+
+
+def _without_failures(request: Request, plan: ProjectPlan) -> Request | None:
+    granting = {
+        name
+        for name, part in plan.parts.items()
+        if any(step.ref.group == _RBAC for step in part.steps(Apply))
+    }
+    lacking = {
+        name: AWAITS_RIGHTS
+        for name, part in plan.parts.items()
+        if plan.resolved.apps[name].account
+        and granting - {name}
+        and any(
+            isinstance(live := part.observed.live[ref], Unknown) and live.forbidden for ref in part.decided
+        )
+    }
+    failed, setbacks = plan.refusals, {}
+    if request.enforced is not None and len(plan.resolved.apps) > 1:
+        halted = {
+            name: each
+            for name, each in plan.resolved.standing.items()
+            if each.halt in (Halt.BROKEN, Halt.WAITING)
+        } | failed
+        setbacks = {
+            name: each
+            for name, each in halted.items()
+            if name not in (*request.setbacks, *request.standing)
+            and plan.resolved.ownership.has_history(name)
+        }
+    standing = {
+        name: each for name, each in (failed | lacking).items() if name not in (*setbacks, *request.standing)
+    }
+    if setbacks or standing:
+        return replace(
+            request, setbacks={**request.setbacks, **setbacks}, standing={**request.standing, **standing}
+        )
+    return None
+
+
+def _with_specs(state: State, project: Project) -> State:
+    """Format 1 stored no specs, and an app that is not applied needs those that were."""
+    owners = (entry.owner.partition("/")[0] for entry in state.entries.values())
+    if state.apps or not project.has_apps or PACKAGE_OF.keys().isdisjoint(owners):
+        return state
+    specs = None if any(app.problems for app in project.apps.values()) else project.specs
+    with suppress(Failure):
+        specs = (
+            load(project.snapshot.at(commit), project.target).specs
+            if (commit := state.applied_at(ROOT))
+            else specs
+        )
+    if specs is None:
+        raise failure(
+            "refused: an earlier release wrote the state, an app does not load, "
+            "and the commit that was synced last cannot be read",
+            hint="sync once with every app loading; `reconciler validate` names the mistakes",
+        )
+    return replace(
+        state,
+        specs={
+            spec.key: KeptSpec(ROOT, spec.document.body, str(spec.document.location))
+            for spec in specs
+            if spec.kind in PACKAGE_OF
+        },
+    )

@@ -1,0 +1,142 @@
+"""The version of each app that is in effect: git's, or an earlier one that stands in for it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from reconciler.apps.app import App, Contents, Halt, Standing
+from reconciler.core.controls import Rollback
+from reconciler.core.problems import Failure, Problem, of_app
+from reconciler.core.state import ROOT, State
+from reconciler.engine.project import Project, load_leniently
+from reconciler.spec.hooks import hook_of
+
+
+def is_in_force(rollback: Rollback, app: App) -> bool:
+    """Only a commit that loads ends it."""
+    return bool(app.problems or app.digest in rollback.over or (app.revision and app.revision.dirty))
+
+
+def in_effect(
+    project: Project,
+    state: State,
+    rollbacks: Mapping[str, Rollback],
+    setbacks: Mapping[str, Standing],
+    enforced: Mapping[str, App] | None,
+    *,
+    destroying: bool,
+) -> Project:
+    """`enforced` is what `run` last applied.
+
+    In a command it is None, and nothing stands in for a broken app.
+    """
+
+    def choose(app: App) -> App:
+        if (rollback := rollbacks.get(app.name)) and is_in_force(rollback, app):
+            return _standing_in(
+                earlier(project, app, rollback.commit, rollback.source_commit), app, rollback=rollback
+            )
+        setback = (
+            Standing(Halt.BROKEN, "it does not load", tuple(app.problems))
+            if app.problems
+            else setbacks.get(app.name)
+        )
+        if (
+            setback
+            and enforced is not None
+            and (last := enforced.get(app.name) or _last_applied(project, app, state))
+        ):
+            return app if last.problems else _standing_in(last, app, setback=setback)
+        return app
+
+    apps = dict(project.apps)
+    if not destroying and (
+        rollbacks or setbacks or (enforced is not None and any(app.problems for app in apps.values()))
+    ):
+        apps = project.loader.tree(apps[ROOT], choose)
+    for name, record in state.apps.items():
+        if record.has_delete_hooks and (destroying or name not in apps):
+            bare = App(name, project.settings, Contents(), project.snapshot.revision, parent=record.parent)
+            if last := _last_applied(project, bare, state):
+                apps[name] = _removed(last, bare)
+    return project.with_apps(apps)
+
+
+def earlier(project: Project, app: App, commit: str, source_commit: str) -> App:
+    """As it was declared and written then, under the restrictions that hold now."""
+    known, key = project.loader.earlier, (app.name, commit, source_commit)
+    if key not in known:
+        try:
+            known[key] = _load(project, app, commit, source_commit)
+        except Failure as error:
+            hint = "a force-push may have removed it; `reconciler history` lists other revisions"
+            cause = error.problems[0]
+            problem = Problem(
+                f"{app.label} cannot be built from {(source_commit or commit)[:7]}: {cause}",
+                app.location,
+                hint,
+            )
+            known[key] = replace(app, contents=Contents(problems=[*of_app(app.name, [problem])]))
+    return known[key]
+
+
+def _load(project: Project, app: App, commit: str, source_commit: str) -> App:
+    old = load_leniently(project.snapshot.at(commit), project.target)
+    found = old.apps.get(app.name)
+    if found is None:
+        raise Failure(*old.apps[ROOT].problems or [Problem("the project had no such app then")])
+    if found.declaration:
+        try:
+            found = old.loader.app(
+                found.declaration, old.apps[found.parent], app if app.is_declared else None, source_commit
+            )
+        finally:
+            old.renderer.rest()
+    if found.problems:
+        raise Failure(*found.problems)
+    return found
+
+
+def _last_applied(project: Project, app: App, state: State) -> App | None:
+    history = state.apps[app.name].history if app.name in state.apps else ()
+    commit = state.applied_at(app.name)
+    return earlier(project, app, commit, history[0].source_commit) if history and commit else None
+
+
+def _standing_in(
+    old: App, newest: App, rollback: Rollback | None = None, setback: Standing | None = None
+) -> App:
+    if newest.is_declared or newest.name == ROOT:
+        guards = {key: getattr(newest.settings, key) for key in ("prune", "ignore", "drift", "health")}
+        old = replace(
+            old,
+            spec=newest.spec,
+            allow=newest.allow,
+            account=newest.account,
+            settings=old.settings.model_copy(update=guards),
+        )
+    return replace(old, parent=newest.parent, newest=newest, rollback=rollback, setback=setback)
+
+
+def _removed(last: App, bare: App) -> App:
+    hooks = [
+        each
+        for each in last.contents.manifests
+        if (hook := hook_of(each.body)) and any(event == "delete" for _, event in hook.runs)
+    ]
+    problems = [
+        replace(
+            each, hint="its on-delete hooks are in that commit; commit the app again, sync, then remove it"
+        )
+        for each in last.problems
+    ]
+    settings = bare.settings.model_copy(update={"namespace": last.settings.namespace})
+    contents = Contents(hooks, problems=problems)
+    return replace(
+        last,
+        contents=contents,
+        settings=settings,
+        revision=bare.revision,
+        source_revision=None,
+        made_namespace=None,
+        is_removed=True,
+    )

@@ -1,0 +1,165 @@
+"""The JSON of apps, their history and their suspensions. Its fields are public."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING, Any
+
+from reconciler.core.controls import EVERY_APP, Controls, Rollback, Suspension
+from reconciler.core.objects import format_time
+from reconciler.core.state import ROOT, AppRevision
+from reconciler.plan.change import Action
+from reconciler.report.redact import Redactor
+
+if TYPE_CHECKING:
+    from reconciler.apps.app import App
+    from reconciler.apps.planning import Resolved
+    from reconciler.engine.project import Project
+    from reconciler.engine.result import Result
+
+Json = dict[str, Any]
+
+
+def label_of(project: Project, app: str) -> str:
+    """An app that git has dropped keeps its name."""
+    return app or project.apps[ROOT].label
+
+
+def app_results(result: Result, redactor: Redactor) -> list[Json]:
+    """What a pass means for each app, the root first."""
+    project, counts, errors = result.project, defaultdict[str, Counter[str]](Counter), defaultdict(list)
+    for change in result.changes:
+        counts[change.app][change.action] += 1
+    for problem in result.problems:
+        errors[problem.app].append(redactor.text(str(problem)))
+    rows = []
+    for name in sorted({*project.apps, *counts}):
+        app, halted = project.apps.get(name), result.standing.get(name)
+        is_under_way = result.has_written and name in result.applied - result.finished
+        state = (
+            "failed"
+            if errors[name]
+            else "progressing"
+            if is_under_way
+            else "removed"
+            if not app or app.is_removed
+            else "ok"
+        )
+        rows.append(
+            {
+                "name": label_of(project, name),
+                "state": halted.halt.value if halted else state,
+                "reason": redactor.text(halted.why) if halted else "",
+                "summary": {each.value: counts[name][each] for each in Action}
+                | {"unchanged": result.unchanged[name]},
+                "errors": errors[name],
+                "suspension": _suspension(
+                    result.suspensions.get(name) or result.suspensions.get(EVERY_APP), redactor
+                ),
+                "rollback": _rollback(app.rollback if app else None, redactor),
+            }
+        )
+    return rows
+
+
+def _suspension(each: Suspension | None, redactor: Redactor) -> Json | None:
+    if each is None:
+        return None
+    return {
+        "by": each.by,
+        "reason": redactor.text(each.reason),
+        "since": format_time(each.since),
+        "until": each.until and format_time(each.until),
+    }
+
+
+def _rollback(each: Rollback | None, redactor: Redactor) -> Json | None:
+    if each is None:
+        return None
+    return {
+        "to": each.source_commit or each.commit,
+        "by": each.by,
+        "reason": redactor.text(each.reason),
+        "since": format_time(each.since),
+    }
+
+
+def controls_document(project: Project, controls: Controls, now: float) -> Json:
+    """In `suspensions`, an `app` of null stands for all."""
+    redactor = Redactor()
+    return {
+        "suspensions": [
+            {
+                "app": None if name == EVERY_APP else label_of(project, name),
+                **(_suspension(each, redactor) or {}),
+            }
+            for name, each in controls.in_force(now).items()
+        ],
+        "rollbacks": [
+            {"app": label_of(project, name), **(_rollback(each, redactor) or {})}
+            for name, each in controls.rollbacks.items()
+        ],
+    }
+
+
+def history_rows(project: Project, lines: Iterable[tuple[str, AppRevision]]) -> list[Json]:
+    return [
+        {
+            "app": label_of(project, name),
+            "time": format_time(each.time),
+            "commit": each.source_commit or each.commit or None,
+            "dirty": each.dirty,
+            "author": each.author,
+            "subject": each.subject,
+            "counts": dict(each.counts),
+            "result": each.result,
+            "rollback": each.is_rollback,
+        }
+        for name, each in lines
+    ]
+
+
+def app_rows(resolved: Resolved) -> list[Json]:
+    """Each after those that it depends on, and after those whose objects it needs."""
+    apps, objects, redactor = resolved.apps, resolved.desired.objects, Redactor()
+    after: dict[str, set[str]] = {app.label: set() for app in apps.values()}
+    for ref, needs in resolved.desired.order.needs.items():
+        own = objects[ref].app
+        after[apps[own].label].update(
+            apps[objects[need].app].label for need in needs if objects[need].app != own
+        )
+    rows: dict[str, Json] = {
+        app.label: {
+            "name": app.label,
+            "source": _source(app),
+            "parent": apps[app.parent].label if name else None,
+            "dependsOn": app.spec.depends_on,
+            "after": sorted(after[app.label]),
+            "error": redactor.text("; ".join(map(str, resolved.standing[name].problems)))
+            if name in resolved.standing
+            else None,
+        }
+        for name, app in apps.items()
+    }
+    return [
+        rows[label]
+        for label in _ordered({label: [*row["dependsOn"], *row["after"]] for label, row in rows.items()})
+        if label in rows
+    ]
+
+
+def _ordered(needs: Mapping[str, list[str]]) -> list[str]:
+    """Two apps may each need an object of the other."""
+    try:
+        return list(TopologicalSorter(needs).static_order())
+    except CycleError:
+        return list(needs)
+
+
+def _source(app: App) -> str:
+    git = app.spec.git
+    if app.name and not app.is_declared:
+        return ""
+    return f"{git.url}{f'@{git.ref}' * bool(git.ref)} {app.spec.path}" if git else app.spec.path

@@ -1,0 +1,69 @@
+"""The rest of the repository behind a snapshot: an app's folder is read when it is first asked for."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from reconciler.core import limits
+from reconciler.core.problems import Failure, Problem
+from reconciler.source.folder import FolderTree
+from reconciler.source.repository import CommitTree
+from reconciler.source.snapshot import Folder, Place, Snapshot
+
+if TYPE_CHECKING:
+    from reconciler.source.source import Source
+
+
+class Checkout:
+    def __init__(self, source: "Source", tree: CommitTree | FolderTree) -> None:
+        self.source, self._tree = source, tree
+        self.asked: dict[Place, Folder] = {}
+        self._read: dict[Place, Folder] = {}
+        self._bytes = 0
+        self._dated: tuple[int, Snapshot] | None = None
+
+    def again(self) -> "Checkout":
+        """Of the same commit, where only other repositories can have moved."""
+        other = Checkout(self.source, self._tree)
+        other._read = {
+            place: each for place, each in list(self._read.items()) if not (place.url or each.problems)
+        }
+        return other
+
+    def folder(self, place: Place) -> Folder:
+        self.asked[place] = folder = self.read(place)
+        return folder
+
+    def read(self, place: Place) -> Folder:
+        if place not in self._read:
+            try:
+                self._read[place] = folder = self._open(place)
+                self._bytes += sum(map(len, folder.files.values()))
+            except Failure as error:
+                self._read[place] = Folder(problems=error.problems)
+        return self._read[place]
+
+    def with_revision(self, snapshot: Snapshot) -> Snapshot:
+        """A working tree is dirty if anything that has been read of it so far differs from HEAD."""
+        if isinstance(self._tree, CommitTree):
+            return snapshot
+        if not self._dated or self._dated[0] != len(self._read):
+            self._dated = (
+                len(self._read),
+                self.source.working_revision(snapshot, self._tree.outermost_opened()),
+            )
+        dated = self._dated[1]
+        return (
+            snapshot
+            if dated.revision == snapshot.revision
+            else replace(snapshot, revision=dated.revision, history=dated.history)
+        )
+
+    def _open(self, place: Place) -> Folder:
+        if self._bytes > limits.FOLDERS_BYTES:
+            raise Failure(
+                Problem(f"the apps' folders hold more than {limits.FOLDERS_BYTES // limits.MIB} MiB")
+            )
+        if not place.url:
+            return Folder(self._tree.files(self.source.prefix, place))
+        tree, revision = self.source.elsewhere(place.url, place.ref)
+        return Folder(tree.files("", place), revision)

@@ -1,0 +1,146 @@
+"""One inventory: objects keep their UIDs as they move, and apps share what they declare alike."""
+
+import pytest
+
+from tests.support.manifests import at, spec, uid
+from tests.support.pools import worker_pool
+from tests.support.teams import BROKEN, hook, rollout, states
+
+
+def claims(name, *types):
+    return spec("ClaimSet", name, pool="compute", claims=list(types))
+
+
+@pytest.fixture
+def unmoved(live):
+    """Gives the UID and the generation of Deployments, neither of which a move may change."""
+    return lambda *names: [
+        (uid(each := live("Deployment", name)), each["metadata"]["generation"]) for name in names
+    ]
+
+
+def test_a_project_is_split_an_object_moves_and_an_app_is_renamed(teams, repo, unmoved, live):
+    repo.put(rollout(), rollout("db"), worker_pool(), claims("fraud", "ranker"))
+    teams.sync()
+    before = unmoved("web", "db", "compute-ranker")
+    repo.put(worker_pool())
+    teams.set("shop", rollout(), rollout("db"), claims("fraud", "ranker"), hook())
+    assert teams.sync().actions == {}
+    teams.set("shop", rollout(), claims("fraud", "ranker"))
+    teams.set("data", rollout("db"), hook("seed"))
+    assert teams.sync().actions == {}
+    teams.drop("data")
+    teams.set("storage", rollout("db"), hook("seed"))
+    assert teams.sync().actions == {}
+    assert (unmoved("web", "db", "compute-ranker"), live("Job", "seed")) == (before, None)
+    assert {each["app"] for each in repo.run("history", "-o", "json").json["history"]} == {
+        repo.name,
+        "shop",
+        "storage",
+    }
+    repo.assert_clean()
+
+
+@pytest.mark.parametrize("giver", ["root", "app", "removed app"])
+def test_nothing_goes_while_the_app_that_may_receive_it_is_broken(teams, repo, unmoved, value, giver):
+    moved = (rollout(), claims("fraud", "ranker"))
+    repo.put(worker_pool(), *moved * (giver == "root"), at("1", "dropped"))
+    if giver != "root":
+        teams.set("old", at("1"), *moved)
+    teams.sync()
+    before = unmoved("web", "compute-ranker")
+    repo.put(worker_pool())
+    if giver == "app":
+        teams.set("old", at("1"))
+    elif giver == "removed app":
+        teams.drop("old")
+    teams.set("new", BROKEN)
+    for _ in range(2):
+        assert "not pruned until the app new" in teams.sync(code=1).err
+        assert (unmoved("web", "compute-ranker"), value("dropped")) == (before, "1")
+    teams.set("new", *moved)
+    teams.sync()
+    assert (unmoved("web", "compute-ranker"), value("dropped")) == (before, None)
+
+
+@pytest.mark.parametrize("how", ["suspended", "left out"])
+def test_nothing_goes_while_an_app_that_is_not_applied_declares_it(teams, repo, unmoved, value, how):
+    teams.set("old", at("1"), at("1", "dropped"), rollout())
+    teams.set("new", at("1", "b"))
+    teams.sync()
+    before = unmoved("web")
+    teams.set("old", at("1"))
+    teams.set("new", at("1", "b"), rollout(), suspend=how == "suspended")
+    teams.sync(*("--app", "old") * (how == "left out"))
+    assert (unmoved("web"), value("dropped")) == (before, None)
+    teams.set("new", at("1", "b"), rollout(), suspend=False)
+    assert teams.sync().actions == {} and unmoved("web") == before
+
+
+def test_an_identical_object_is_shared_and_goes_with_the_last_app(teams, live, value):
+    for name in "xy":
+        teams.set(name, at("1"), at("1", name))
+    teams.sync()
+    first = uid(live("ConfigMap", "a"))
+    teams.set("y", at("2"), at("2", "y"))
+    assert states(teams.sync(code=1)).items() >= {("x", "ok"), ("y", "broken")}
+    teams.set("x", at("1", "x"))
+    teams.set("y", at("1"), at("1", "y"))
+    assert teams.sync().actions == {} and uid(live("ConfigMap", "a")) == first
+    teams.set("y", at("1", "y"))
+    assert teams.sync().actions == {"ConfigMap/a": "delete"}
+
+
+def test_differing_copies_of_a_new_object_fail_both_apps(teams, value):
+    teams.set("x", at("1"))
+    teams.set("y", at("2"))
+    assert (states(teams.sync(code=1)).items() >= {("x", "broken"), ("y", "broken")}, value("a")) == (
+        True,
+        None,
+    )
+
+
+def test_a_team_that_breaks_keeps_its_workers_and_its_devices(teams, fabric, live):
+    fabric.pool_fields = {"capacity": 4}
+    teams.set("platform", worker_pool(), fabric.pool())
+    teams.set("fraud", claims("fraud", "ranker", "embedder"), fabric.ask("train", 4))
+    teams.set("search", claims("search", "embedder"))
+    teams.sync()
+    fabric.settle()
+    teams.set("fraud", BROKEN)
+    teams.sync(code=1)
+    teams.set("search", claims("search", "speller"), fabric.ask("tune", 4))
+    for _ in range(2):
+        teams.sync(code=1)
+        fabric.settle()
+    assert all(live("Deployment", f"compute-{each}") for each in ("ranker", "embedder", "speller"))
+    assert fabric.grants() == {"train": 4}
+    teams.set("fraud", claims("fraud", "ranker"))
+    for _ in range(3):
+        teams.sync()
+        fabric.settle()
+    assert (fabric.grants(), live("Deployment", "compute-embedder")) == ({"tune": 4}, None)
+
+
+def test_a_chosen_app_changes_the_shared_objects_and_no_others(teams, repo):
+    teams.set("platform", worker_pool(), at("1"))
+    teams.set("fraud", claims("fraud", "ranker"))
+    assert teams.sync("--app", "fraud").actions == {
+        "Deployment/compute-ranker": "create",
+        "ConfigMap/compute-workers": "create",
+    }
+    teams.sync()
+    teams.set("platform", worker_pool(image="example.invalid/{type}:2"), at("2"))
+    teams.set("fraud", claims("fraud", "ranker", "speller"))
+    assert teams.sync("--app", "fraud").actions == {
+        "Deployment/compute-speller": "create",
+        "ConfigMap/compute-workers": "update",
+    }
+
+
+def test_the_team_that_overfills_a_pool_is_the_one_that_fails(teams):
+    teams.set("platform", worker_pool(maxTypes=1))
+    teams.set("fraud", claims("fraud", "ranker"))
+    teams.sync()
+    teams.set("search", claims("search", "speller"))
+    assert states(teams.sync(code=1)).items() >= {("platform", "ok"), ("fraud", "ok"), ("search", "broken")}
