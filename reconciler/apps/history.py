@@ -93,7 +93,7 @@ def due_hooks(app: App, record: AppRecord, hooks: Iterable[Desired]) -> tuple[st
     elif app.rollback:
         run, event = f"rollback-{app.rollback.since:.0f}", "rollback"
     due: dict[str, list[Desired]] = {}
-    is_open = app.is_removed or record.history[0].is_open
+    is_open = app.is_removed or any(each.is_open for each in record.history[:1])
     for each in hooks if is_open else ():
         for phase, on in sorted(each.hook.runs) if each.hook else ():
             if on == event and mark_of(run, phase, each.ref) not in runs.done:

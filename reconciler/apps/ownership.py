@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from reconciler.apps.allow import object_violations, objection
 from reconciler.apps.app import App, Standing
 from reconciler.core.intent import Part
 from reconciler.core.objects import ObjectRef, digest
 from reconciler.core.problems import Problem
-from reconciler.core.state import ROOT, AppRecord, KeptSpec, State
+from reconciler.core.state import AppRecord, KeptSpec, State
 from reconciler.kinds import PACKAGE_OF
 from reconciler.kinds.base import Spec
 from reconciler.plan.desired import Desired
@@ -20,12 +21,6 @@ Key = ObjectRef | str
 """Of an object, or of a spec."""
 
 
-def files_of(app: App) -> str:
-    """Changes with whatever can change what the app declares, whether or not it loads."""
-    newest = app.newest or app
-    return digest([newest.contents.file_ids, newest.spec.path, newest.settings.namespace, newest.vars_id])
-
-
 @dataclass(frozen=True)
 class Ownership:
     apps: Mapping[str, App]
@@ -33,6 +28,7 @@ class Ownership:
     state: State
     identify: Callable[[App], Iterable[Desired]]
     """An app's plain manifests."""
+    folder_id: Callable[[str], str]
 
     @cached_property
     def _lagging(self) -> list[App]:
@@ -51,19 +47,43 @@ class Ownership:
             for spec in app.contents.specs:
                 found[spec.key][app.name] = None
             for each in self.identify(app):
-                found[each.ref][app.name] = each
+                if not (app.allow and any(object_violations(app, each))):
+                    found[each.ref][app.name] = each
         return dict(found)
 
+    def files_of(self, app: App) -> str:
+        """Changes with whatever can change what the app declares, whether or not it loads."""
+        newest = app.newest or app
+        # The children of one that does not load are known only from their records.
+        children = (
+            [self.folder_id(record.path) for record in self._descendants(app.name)] if newest.problems else []
+        )
+        return digest(
+            [newest.contents.file_ids, newest.spec.path, newest.settings.namespace, newest.vars_id, children]
+        )
+
+    def _descendants(self, name: str) -> list[AppRecord]:
+        found, fresh = dict[str, AppRecord](), {name}
+        while fresh := {
+            each
+            for each, record in self.state.apps.items()
+            if record.parent in fresh and each not in self.apps and each not in found
+        }:
+            found |= {each: self.state.apps[each] for each in sorted(fresh)}
+        return list(found.values())
+
     @cached_property
-    def _suspects(self) -> set[str]:
-        """Those that do not load and have just changed. Of one with children, nobody can tell."""
-        parents = {record.parent for record in self.state.apps.values()} - {ROOT}
-        return {
-            app.name
+    def _suspects(self) -> list[App]:
+        """Those that do not load and have just changed. Of a child in another repository, nobody can tell."""
+        return [
+            app
             for app in self._lagging
             if app.problems
-            and (app.name in parents or files_of(app) != self.state.apps.get(app.name, AppRecord()).files)
-        }
+            and (
+                self.files_of(app) != self.state.apps.get(app.name, AppRecord()).files
+                or not all(each.path for each in self._descendants(app.name))
+            )
+        ]
 
     @cached_property
     def _lagging_names(self) -> set[str]:
@@ -71,22 +91,25 @@ class Ownership:
 
     def is_known(self, name: str) -> bool:
         """Whether it can be told what that app declares."""
-        return not self.apps[name].problems if name in self.apps else name not in self.standing
+        app = self.apps.get(name)
+        return not (app.newest or app).problems if app else name not in self.standing
 
     def has_history(self, name: str) -> bool:
         return name in self.state.apps and bool(self.state.apps[name].history)
 
-    def held_for(self, giver: str, stored: str) -> str:
+    def held_for(self, giver: str, stored: str, ref: ObjectRef | None = None) -> str:
         """For something that no app is known to declare. A dot stands for the root."""
-        return (
-            " ".join(
-                sorted(
-                    ({*stored.split()} & self._lagging_names | {each or "." for each in self._suspects})
-                    - {giver or "."}
-                )
+        if not self._lagging:
+            return ""
+        able = (
+            app
+            for app in self._suspects
+            if not (ref and app.allow and objection(app.allow, ref.group_kind, ref.namespace))
+        )
+        return " ".join(
+            sorted(
+                ({*stored.split()} & self._lagging_names | {app.name or "." for app in able}) - {giver or "."}
             )
-            if self._lagging
-            else ""
         )
 
     def choose_specs(self, problems: list[Problem]) -> tuple[list[Spec[Any]], dict[str, KeptSpec]]:
@@ -103,7 +126,9 @@ class Ownership:
                 problems += (
                     spec.remark(f"belongs to the app {self._label(kept.app)}") for spec in claims.pop(key, ())
                 )
-                staying[key] = kept
+                staying[key] = kept._replace(
+                    held_for=self.held_for(kept.app, kept.held_for) * (key not in self.declared)
+                )
             elif key not in claims:
                 held_for = "" if key in self.declared else self.held_for(kept.app, kept.held_for)
                 if held_for or key in self.declared or kept.app in self.standing:

@@ -8,13 +8,13 @@ from typing import Any
 
 from reconciler.apps import history
 from reconciler.apps.app import App, Halt, Standing
-from reconciler.apps.ownership import Ownership, files_of
+from reconciler.apps.ownership import Ownership
 from reconciler.apps.standing import dependencies, in_order
 from reconciler.core import wellknown
 from reconciler.core.controls import Suspension
 from reconciler.core.facts import Facts
 from reconciler.core.memo import Memo
-from reconciler.core.objects import ObjectRef
+from reconciler.core.objects import ObjectRef, is_kept
 from reconciler.core.problems import Problem, of_app
 from reconciler.core.state import ROOT, AppRecord, Entry, KeptSpec, State
 from reconciler.core.text import some
@@ -167,7 +167,14 @@ class _Planner:
         for name in {*self._apps, *state.apps} - self._records.keys():
             self._records[name] = history.lagging(state, name, self._apps.get(name))
         for name, app in self._apps.items() if len(self._apps) > 1 else ():
-            self._records[name] = replace(self._records[name], files=files_of(app))
+            self._records[name] = replace(self._records[name], files=resolved.ownership.files_of(app))
+        for name, record in state.apps.items():
+            is_gone = self._policy.destroy == "delete" or not (
+                name in self._apps or name in resolved.standing
+            )
+            if record.has_delete_hooks and is_gone and not state.applied_at(name):
+                message = f"{name or 'the root'} was applied from no commit, so its on-delete hooks are lost"
+                self._warnings.append(Problem(message))
         # With nothing applied, a kind's decisions are not acted on.
         memory, kept = (
             (self._desired.resolution.remember, resolved.kept) if parts else (state.memory, state.specs)
@@ -207,8 +214,8 @@ class _Planner:
             # While its spec is in effect, its kind decides.
             if entry.owner not in resolved.kept:
                 receivers += ownership.declared.get(entry.owner, ())
-                if not receivers and ownership.is_known(entry.app):
-                    held_for = ownership.held_for(entry.app, entry.held_for)
+                if not receivers:
+                    held_for = ownership.held_for(entry.app, entry.held_for, ref)
             # A rollback takes away what only the newest version has.
             receivers = [name for name in (*receivers, *held_for.split()) if name != entry.app]
             if receivers and judge is not None:
@@ -220,17 +227,20 @@ class _Planner:
             Problem(f"not pruned until the app {name} is applied, which may take it over: {some(refs)}")
             for name, refs in held.items()
         )
-        is_shared = len(self._apps) > 1 or self._entries[None]
-        self._others = {
-            ref: entry.app
-            for ref, entry in self._state.entries.items()
-            if is_shared and not self._is_dropped(ref)
-        }
-        self._others |= {ref: each.app for ref, each in desired.objects.items() if is_shared}
-
-    def _is_dropped(self, ref: ObjectRef) -> bool:
-        """By the root, or with an app that is gone: one Plan judges all of those."""
-        return ref in self._entries[ROOT] and ref not in self._desired.objects
+        self._others: dict[ObjectRef, str] = {}
+        self._released: set[ObjectRef] = set()
+        if len(self._apps) > 1 or self._entries[None]:
+            self._others = {ref: entry.app for ref, entry in self._state.entries.items()}
+            self._others |= {ref: each.app for ref, each in desired.objects.items()}
+            self._released = {
+                ref
+                for each in self._observed.values()
+                for ref, live in each.live.items()
+                if ref not in desired.objects
+                and (known := self._state.entries.get(ref))
+                and isinstance(live, dict)
+                and (known.keep or is_kept(live))
+            }
 
     def _plan(self, app: App) -> Plan:
         name, objects, entries = app.name, self._objects[app.name], self._entries[app.name]
@@ -251,6 +261,7 @@ class _Planner:
             revision=app.source_revision or app.revision,
             is_empty=app.contents.is_empty and record is not None and not app.is_removed,
             others=self._others,
+            released=self._released,
             hooks={phase: [each.ref for each in members] for phase, members in due.items()},
             hook_run=run,
             is_rollback=app.rollback is not None,
@@ -306,6 +317,7 @@ class _Planner:
         self._records[name] = record = replace(
             history.begun(record, app, observed.now, is_adopted=is_adopted),
             parent=app.parent,
+            path="" if app.spec.git else app.spec.path,
             stays_at=app.revision.commit if app.newest and app.revision else None,
             has_delete_hooks=any(
                 event == "delete" for each in hooks if each.hook for _, event in each.hook.runs

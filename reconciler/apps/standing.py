@@ -65,13 +65,24 @@ def standing_of(
         in_git = (
             "suspended: nothing is applied or deleted" if suspended else "suspended in git" * app.spec.suspend
         )
-        suspension = suspensions.get(name) or suspensions.get(EVERY_APP) or in_git
+        ordered = max(
+            filter(None, map(suspensions.get, (name, EVERY_APP))), key=lambda each: each.since, default=None
+        )
+        suspension = in_git or ordered
+        # A rollback passes the suspensions that it found, until it has been applied.
+        passes = (
+            app.rollback
+            and not is_applied(app, state)
+            and not (ordered and ordered.since > app.rollback.since)
+        )
         if only is not None and name not in only:
             standing[name] = Standing(Halt.LEFT_OUT)
-        elif suspension and not (app.rollback and not is_applied(app, state)):
+        elif suspension and not passes:
             standing[name] = Standing(Halt.SUSPENDED, str(suspension), problems)
         elif problems:
             standing[name] = Standing(Halt.BROKEN, "it does not load", problems)
+    for name in (suspensions.keys() & state.apps.keys()) - apps.keys():
+        standing[name] = Standing(Halt.SUSPENDED, str(suspensions[name]))
     return standing
 
 
@@ -118,8 +129,13 @@ def with_dependants(
     for name in {*state.apps, *(entry.app for entry in state.entries.values())}:
         if name != ROOT and (name not in apps or apps[name].is_removed):
             parent = _declarer(name, apps, state)
-            if halted := standing.get(parent.name) or standing.get(ROOT):
-                why = f"it stays while {(parent if parent.name in standing else root).label} is not applied"
+            unknown = (
+                Standing(Halt.BROKEN)
+                if parent.rollback and parent.newest and parent.newest.problems
+                else None
+            )
+            if halted := (own := standing.get(parent.name) or unknown) or standing.get(ROOT):
+                why = f"it stays while {(parent if own else root).label} is not applied"
                 standing.setdefault(
                     name, Standing(Halt.LEFT_OUT if halted.halt is Halt.LEFT_OUT else Halt.WAITING, why)
                 )

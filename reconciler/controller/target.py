@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reconciler.apps.app import App
+from reconciler.apps.app import App, Halt, Standing
 from reconciler.cluster.cache import CachedReader
 from reconciler.cluster.client import Client
 from reconciler.controller.drift_backoff import DriftBackoff
@@ -83,6 +83,7 @@ class Target:
             self._control,
             depth=Depth.NOTHING,
             enforced=self._enforced,
+            setbacks=self._refused(project),
         )
 
     def reconcile(self, project: Project, *, deletes: bool = True) -> Result:
@@ -122,6 +123,13 @@ class Target:
         if self.last and self.last.plan and self.leadership.writer:
             return self.last.plan.resolved.specs
         return stored_for_broken(project, self.inventory(project).state)
+
+    def _refused(self, project: Project) -> dict[str, Standing]:
+        """A refusal lasts as long as its commit, or deleting one object by hand could let the rest go."""
+        last = self.last if self.last and self.last.project.loader is project.loader else None
+        return (
+            {name: each for name, each in last.standing.items() if each.halt is Halt.REFUSED} if last else {}
+        )
 
     def _still_awaited(self, project: Project) -> dict[ObjectRef, float]:
         """A commit starts the clocks again only for the apps that it changes."""

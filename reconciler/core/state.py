@@ -126,6 +126,8 @@ class HookRuns:
 @dataclass(frozen=True)
 class AppRecord:
     parent: str = ROOT
+    path: str = ""
+    """Its folder, unless that is in another repository."""
     files: str = ""
     """A hash of the git ids of its files, as the last pass saw them."""
     stays_at: str | None = None

@@ -81,7 +81,7 @@ def sync(
     if project.settings.suspend:
         raise suspension.refusal()
     with writing(project, client, policy, control, "sync") as request:
-        _refuse_stale_checkout(request, source)
+        refuse_stale_checkout(request, source)
         if paused := request.inventory.controls.in_force(client.transport.now()).get(EVERY_APP):
             raise failure(f"refused: the project is {paused}", hint="`reconciler resume` ends that")
         result = reconcile(reviewed(request) if reviewed else request)
@@ -98,7 +98,7 @@ def sync(
     return replace(result, traffic=client.throttle.traffic)
 
 
-def _refuse_stale_checkout(request: Request, source: Source) -> None:
+def refuse_stale_checkout(request: Request, source: Source) -> None:
     own, synced = request.project.snapshot.revision, request.inventory.state.revision
     if own and synced and source.is_behind(own, synced):
         raise failure(

@@ -191,6 +191,7 @@ def _update_rollbacks(
     ended = {
         name: each
         for name, each in inventory.controls.rollbacks.items()
+        if request.policy.only is None or name in request.policy.only
         if (
             not is_in_force(each, apps[name].newest or apps[name])
             if name in apps

@@ -3,9 +3,10 @@
 import json
 import posixpath
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from reconciler.apps import allow
 from reconciler.apps.app import App, Contents, git_id
@@ -36,9 +37,16 @@ class Loader:
         self.context = Context(
             Identity(settings.name or "", target, settings.state_namespace), settings.image, settings.prune
         )
-        self.earlier: dict[tuple[str, str, str], App] = {}
-        """Versions from other commits, by app, commit and the commit of its other repository."""
+        self.earlier: dict[tuple[str, str, str], tuple[App, float]] = {}
+        """Versions from other commits, by app, commit and the commit of its other repository.
+
+        Each until a time.
+        """
         self._children: dict[tuple[Document, Contents], App] = {}
+        self.disputed: set[str] = set()
+        """Names that two apps give to a child."""
+        self.older: dict[str, Any] = {}
+        """The project at other commits."""
         self._claimed: set[str] = set()
 
     def bare_root(self) -> App:
@@ -70,15 +78,22 @@ class Loader:
             for name, app in apps.items()
         }
 
-    def tree(self, root: App, choose: Callable[[App], App] = lambda app: app) -> dict[str, App]:
-        """`choose` may put another version in an app's place, whose children then count."""
+    def tree(
+        self, root: App, choose: Callable[[App], App] = lambda app: app, parents: Mapping[str, str] = {}
+    ) -> dict[str, App]:
+        """`choose` may put another version in an app's place.
+
+        A name in dispute goes to its recorded parent.
+        """
         apps: dict[str, App] = {}
         taken, queue = {self.settings.name or "root"}, deque([(root, 0)])
         try:
             while queue:
                 app, depth = queue.popleft()
-                app = choose(self._without_clashes(app, taken, depth))
+                app = choose(self._without_clashes(app, taken, depth, parents))
                 apps[app.name] = app
+                # A rollback is of the app's own objects. Its children, and what restricts them, stay git's.
+                app = app.newest if app.rollback and app.newest else app
                 for declaration in () if app.problems else app.contents.children:
                     if (name := declaration.body["metadata"]["name"]) not in taken:
                         taken.add(name)
@@ -96,10 +111,15 @@ class Loader:
             self.renderer.rest()
         return apps
 
-    def _without_clashes(self, app: App, taken: Collection[str], depth: int) -> App:
+    def _without_clashes(
+        self, app: App, taken: Collection[str], depth: int, parents: Mapping[str, str]
+    ) -> App:
         children, problems = () if app.problems else app.contents.children, []
         for each in children:
-            if (name := each.body["metadata"]["name"]) in taken:
+            name = each.body["metadata"]["name"]
+            is_theirs = app.name != ROOT and name in self.disputed and parents.get(name, app.name) != app.name
+            if name in taken or is_theirs:
+                self.disputed.add(name)
                 problems.append(
                     each.problem(("metadata", "name"), f"the project, or another app, is called {name}")
                 )

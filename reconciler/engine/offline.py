@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from reconciler.apps import history
 from reconciler.apps.app import Halt
-from reconciler.apps.ownership import files_of
 from reconciler.apps.planning import Resolved, plan_apps
 from reconciler.apps.standing import standing_of
 from reconciler.core.controls import Controls
@@ -120,7 +119,10 @@ def _as_applied(old: Resolved, live: Mapping[ObjectRef, Manifest]) -> State:
         ref: Comparison(each, _resource(each), None, None).record(live[ref])
         for ref, each in old.desired.objects.items()
     }
-    records = {name: replace(AppRecord(app.parent), files=files_of(app)) for name, app in old.apps.items()}
+    records = {
+        name: replace(AppRecord(app.parent), path=app.spec.path, files=old.ownership.files_of(app))
+        for name, app in old.apps.items()
+    }
     for name in old.apps.keys() - old.standing.keys():
         records[name] = history.ended(
             history.begun(records[name], old.apps[name], 0.0, is_adopted=False), "applied", {}

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from reconciler.apps.app import App
 from reconciler.apps.history import last_healthy
+from reconciler.apps.planning import ProjectPlan
 from reconciler.cluster.client import Client
 from reconciler.cluster.errors import ApiError
 from reconciler.cluster.lease import LedByRun
@@ -14,7 +15,7 @@ from reconciler.core.controls import EVERY_APP, Controls, Rollback, Suspension
 from reconciler.core.objects import dig
 from reconciler.core.problems import Problem, did_you_mean, failure
 from reconciler.core.state import ROOT, AppRecord, AppRevision
-from reconciler.engine.commands import request_for, writing
+from reconciler.engine.commands import refuse_stale_checkout, request_for, writing
 from reconciler.engine.project import Project
 from reconciler.engine.reconcile import reconcile
 from reconciler.engine.result import Result
@@ -102,6 +103,8 @@ class Operations:
         [name] = self.names([label])
         if name not in self.inventory.controls.rollbacks:
             raise failure(f"{label} is not rolled back")
+        if checkout := self.project.snapshot.checkout:
+            refuse_stale_checkout(request_for(self.project, self._client), checkout.source)
         return self._apply(name, None, policy, control)
 
     def _apply(self, name: str, rollback: Rollback | None, policy: Policy, control: Control) -> Result:
@@ -124,7 +127,13 @@ class Operations:
         self.inventory.change_controls(client, request.reader, change)
         try:
             with writing(project, client, policy, control, "rollback") as request:
-                return reconcile(replace(request, enforced={}))
+                synced = request.inventory.state.revision
+
+                def at_synced(plan: ProjectPlan, _: Result | None) -> ProjectPlan:
+                    """A rollback applies nothing of this checkout, which may be behind."""
+                    return replace(plan, rest=replace(plan.rest, revision=synced)) if rollback else plan
+
+                return reconcile(replace(request, enforced={}, review=at_synced))
         except LedByRun:
             foreseen.warnings.append(Problem("`reconciler run` leads, and is carrying this out now"))
             return foreseen

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from reconciler.apps.allow import object_violations
-from reconciler.apps.app import App, Halt, Standing
+from reconciler.apps.allow import object_violations, objection
+from reconciler.apps.app import App, Contents, Halt, Standing
 from reconciler.apps.ownership import Ownership
 from reconciler.apps.planning import Resolved
 from reconciler.apps.standing import standing_of, with_dependants
@@ -27,6 +27,7 @@ from reconciler.kinds.base import Kind, Remembered, Rendering, Resolution, Spec
 from reconciler.plan.desired import Desired, in_namespace, sendable
 from reconciler.plan.inputs import DesiredState
 from reconciler.plan.order import Order, order
+from reconciler.source.snapshot import Place
 from reconciler.spec.builtin_kinds import IS_NAMESPACED
 from reconciler.spec.documents import Document
 from reconciler.spec.hooks import hook_of
@@ -105,18 +106,21 @@ def resolve(project: Project, given: Inputs) -> Resolved:
 def _resolve(project: Project, given: Inputs, unusable: Collection[str]) -> Resolved:
     """The stored specs of `unusable` apps no longer fit the rest, and are left out."""
     active = [app for app in project.apps.values() if app.name not in given.standing]
+    definers = {
+        name for name, app in project.apps.items() if not (app.allow and objection(app.allow, CRD, ""))
+    }
     defined = defined_scopes(
-        each
-        for app in project.apps.values()
-        for each in app.manifests
-        if app in active or not app.is_restricted
+        each for name, app in project.apps.items() if name in definers for each in app.manifests
     )
+
+    def folder_id(path: str) -> str:
+        return Contents(files=project.snapshot.folder(Place(path)).files if path else {}).file_ids
 
     def identify(placed: Iterable[_Placed]) -> Iterator[Desired]:
         return _identify(project, placed, given, defined)
 
     ownership = Ownership(
-        project.apps, given.standing, given.state, lambda app: identify(_plain_documents(app))
+        project.apps, given.standing, given.state, lambda app: identify(_plain_documents(app)), folder_id
     )
     specs, kept, shared, unapplied = specs_in_effect(project, ownership, unusable)
     facts = dict.fromkeys(queries(project, specs), OFFLINE) if given.facts is None else given.facts(specs)
@@ -140,7 +144,9 @@ def _resolve(project: Project, given: Inputs, unusable: Collection[str]) -> Reso
         raise failure(
             f"the project renders more than {limits.OBJECTS:,} objects", hint="split it into several"
         )
-    defined |= defined_scopes(document for document, *_ in documents if document.owners)
+    defined |= defined_scopes(
+        document for document, *_ in documents if document.owners and document.app in definers
+    )
     wanted = list(identify(documents))
     # This comes first, so that what an app may not have is never disputed with it.
     raise_any(
@@ -241,8 +247,8 @@ def _identify(
         group_kind = _group_kind(body)
         scopes = [defined.get(group_kind), given.scopes(group_kind), IS_NAMESPACED.get(group_kind)]
         # A CRD in git must not make a cluster-wide kind pass for a namespaced one.
-        namespaced = (
-            False not in scopes if app.allow else next((each for each in scopes if each is not None), True)
+        namespaced = next(
+            (each for each in (reversed(scopes) if app.allow else scopes) if each is not None), True
         )
         namespace = (body["metadata"].get("namespace") or app.settings.namespace) if namespaced else ""
         each = project.renders.get(

@@ -169,7 +169,11 @@ def result_of(
             result.warnings.append(Problem(f"{app.label} is {app.rollback}", hint=hint, app=name))
         if (halted := standing.get(name)) and halted.halt is not Halt.LEFT_OUT:
             result.errors += dict.fromkeys((*halted.problems, *(app.setback.problems if app.setback else ())))
-            result.warnings += of_app(name, _remarks(app, halted))
+            result.warnings += of_app(name, _remarks(app, halted, project.settings.suspend))
+    for name in sorted(standing.keys() - apps.keys()):
+        if standing[name].halt is Halt.SUSPENDED:
+            message = f"{name} is no longer in git, and stays while it is {standing[name].why}"
+            result.warnings.append(Problem(message, hint="`reconciler resume` ends that", app=name))
     for name, own in changes.items():
         part = plan.parts.get(name) or plan.refused[name]
         resolution = part.desired.resolution
@@ -192,8 +196,8 @@ def result_of(
     return result
 
 
-def _remarks(app: App, halted: Standing) -> list[Problem]:
-    if halted.halt is Halt.SUSPENDED and app.settings.suspend:
+def _remarks(app: App, halted: Standing, is_project_suspended: bool) -> list[Problem]:
+    if halted.halt is Halt.SUSPENDED and is_project_suspended:
         return [] if app.name else [Problem(halted.why, hint="unset `suspend`")]
     if halted.halt is Halt.SUSPENDED:
         return [

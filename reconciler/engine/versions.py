@@ -1,5 +1,7 @@
 """The version of each app that is in effect: git's, or an earlier one that stands in for it."""
 
+import math
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -9,6 +11,9 @@ from reconciler.core.problems import Failure, Problem, of_app
 from reconciler.core.state import ROOT, State
 from reconciler.engine.project import Project, load_leniently
 from reconciler.spec.hooks import hook_of
+
+# Fetching a commit that is gone takes the whole history, which is too slow for every pass.
+_RETRY_AFTER = 15.0
 
 
 def is_in_force(rollback: Rollback, app: App) -> bool:
@@ -50,9 +55,14 @@ def in_effect(
 
     apps = dict(project.apps)
     if not destroying and (
-        rollbacks or setbacks or (enforced is not None and any(app.problems for app in apps.values()))
+        rollbacks
+        or setbacks
+        or project.loader.disputed
+        or (enforced is not None and any(app.problems for app in apps.values()))
     ):
-        apps = project.loader.tree(apps[ROOT], choose)
+        apps = project.loader.tree(
+            apps[ROOT], choose, {name: each.parent for name, each in state.apps.items()}
+        )
     for name, record in state.apps.items():
         if record.has_delete_hooks and (destroying or name not in apps):
             bare = App(name, project.settings, Contents(), project.snapshot.revision, parent=record.parent)
@@ -64,9 +74,9 @@ def in_effect(
 def earlier(project: Project, app: App, commit: str, source_commit: str) -> App:
     """As it was declared and written then, under the restrictions that hold now."""
     known, key = project.loader.earlier, (app.name, commit, source_commit)
-    if key not in known:
+    if key not in known or time.monotonic() > known[key][1]:
         try:
-            known[key] = _load(project, app, commit, source_commit)
+            known[key] = _load(project, app, commit, source_commit), math.inf
         except Failure as error:
             hint = "a force-push may have removed it; `reconciler history` lists other revisions"
             cause = error.problems[0]
@@ -75,19 +85,28 @@ def earlier(project: Project, app: App, commit: str, source_commit: str) -> App:
                 app.location,
                 hint,
             )
-            known[key] = replace(app, contents=Contents(problems=[*of_app(app.name, [problem])]))
-    return known[key]
+            known[key] = (
+                replace(app, contents=Contents(problems=[*of_app(app.name, [problem])])),
+                time.monotonic() + _RETRY_AFTER,
+            )
+    return known[key][0]
 
 
 def _load(project: Project, app: App, commit: str, source_commit: str) -> App:
-    old = load_leniently(project.snapshot.at(commit), project.target)
+    older = project.loader.older
+    old: Project = older.get(commit) or load_leniently(project.snapshot.at(commit), project.target)
+    if not any(each.transient for one in old.apps.values() for each in one.problems):
+        older[commit] = old
     found = old.apps.get(app.name)
     if found is None:
         raise Failure(*old.apps[ROOT].problems or [Problem("the project had no such app then")])
     if found.declaration:
         try:
             found = old.loader.app(
-                found.declaration, old.apps[found.parent], app if app.is_declared else None, source_commit
+                found.declaration,
+                old.apps[found.parent],
+                app if app.is_declared or app.is_restricted else None,
+                source_commit,
             )
         finally:
             old.renderer.rest()
@@ -114,6 +133,8 @@ def _standing_in(
             account=newest.account,
             settings=old.settings.model_copy(update=guards),
         )
+    elif newest.is_restricted:
+        old = replace(old, allow=newest.allow, account=newest.account)
     return replace(old, parent=newest.parent, newest=newest, rollback=rollback, setback=setback)
 
 

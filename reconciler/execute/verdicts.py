@@ -43,6 +43,8 @@ def dry_run(
     }
     if depth is Depth.EVERYTHING:
         due |= {ref: each for ref, each in plan.objects.items() if each.is_settled and not each.desired.hook}
+    if not due:
+        return clear_the_way(plan, blockers) if blockers else plan
     # A sync makes the state's namespace before anything else.
     arriving = [ObjectRef(*NAMESPACE, "", plan.policy.settings.state_namespace)]
     arriving += [
@@ -56,13 +58,9 @@ def dry_run(
     client.throttle.backlog = len(due)
     verdicts: dict[ObjectRef, Change] = {}
     versions: dict[ObjectRef, str] = {}
-    theirs = (
-        step
-        for step in everyones
-        if due and step.ref not in steps and stage_of(step.ref) is Stage.DEFINITIONS
-    )
+    theirs = (step for step in everyones if step.ref not in steps and stage_of(step.ref) is Stage.DEFINITIONS)
     known = ChainMap(verdicts, {step.ref: guess(step.object) for step in theirs})
-    for level in plan.desired.order.levels if due else ():
+    for level in plan.desired.order.levels:
         ready = []
         for each in (due[ref].restamped(versions) for ref in level if ref in due):
             if each.is_settled and depth is not Depth.EVERYTHING:

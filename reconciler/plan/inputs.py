@@ -32,6 +32,8 @@ class DesiredState:
     """The source has no documents, which is more often an accident than a wish."""
     others: Mapping[ObjectRef, str] = field(default_factory=dict)
     """What the project has beside `objects`, each with its app. It may also hold those."""
+    released: Collection[ObjectRef] = ()
+    """What any app has dropped with a mark to keep it."""
     hooks: Mapping[str, Sequence[ObjectRef]] = field(default_factory=dict)
     """By phase, those that are due. They are among `objects`, and in no level of `order`."""
     hook_run: str = ""

@@ -149,7 +149,7 @@ def plan_pruning(
                 removal.reason,
             )
             _place(step, pruning, observed, policy, counts=not removal.routine)
-    _spare_containers(pruning, (recorded, desired.objects, desired.others), policy)
+    _spare_containers(pruning, (recorded, desired.objects, desired.others), desired.released, policy)
     return _for_destroy(pruning, policy) if policy.destroy else pruning
 
 
@@ -191,7 +191,9 @@ def _dropped_because(entry: Entry, desired: DesiredState, policy: Policy) -> str
     return f"no longer rendered by {entry.owner} in {revision}" if entry.owner else f"removed in {revision}"
 
 
-def _spare_containers(pruning: Pruning, known: Iterable[Iterable[ObjectRef]], policy: Policy) -> None:
+def _spare_containers(
+    pruning: Pruning, known: Iterable[Iterable[ObjectRef]], kept: Iterable[ObjectRef], policy: Policy
+) -> None:
     """Deleting a Namespace or a CRD deletes all that is in it, so it waits until nothing of ours is."""
     doomed = [step for step in pruning.steps if step.action is PruneAction.DELETE]
     containers = [step for step in doomed if step.ref.group_kind in (NAMESPACE, CRD)]
@@ -213,7 +215,7 @@ def _spare_containers(pruning: Pruning, known: Iterable[Iterable[ObjectRef]], po
             continue
         pruning.steps.remove(container)
         pruning.counted = [ref for ref in pruning.counted if ref != container.ref]
-        if released.intersection(inside):
+        if released.union(kept).intersection(inside):
             # Nothing will remember what is released, so a later pass would delete it with its container.
             pruning.steps.append(replace(container, action=PruneAction.RELEASE))
         else:

@@ -135,7 +135,7 @@ def test_an_app_in_another_repository_is_followed_and_rolled_back(
     theirs.write("deploy/main.yaml.j2", at("2"))
     second = theirs.commit("second")
     eventually(lambda: value("a") == "2")
-    assert f"changed in commit {second[:7]} (second)" in runner.log
+    eventually(lambda: f"changed in commit {second[:7]} (second)" in runner.log)
     repo.run("rollback", "--app", "shop")
     eventually(lambda: value("a") == "v1")
     eventually(lambda: [each["commit"] for each in history(repo)] == [first, second, first])
@@ -151,3 +151,39 @@ def test_history_keeps_twenty_revisions_of_a_project_without_apps(repo):
     lines = history(repo, repo.name)
     assert len(lines) == 20 and lines[0]["author"]
     assert lines[0].items() >= {"commit": commit, "subject": "number 21", "counts": {"update": 1}}.items()
+
+
+def test_a_suspended_app_outlasts_its_removal(teams, repo, value):
+    repo.put(at("1", "root"))
+    teams.set("shop", at("1"))
+    teams.sync()
+    repo.run("suspend", "--app", "shop")
+    teams.drop("shop")
+    assert "no longer in git" in teams.sync().err and value("a") == "1"
+    repo.run("resume", "--app", "shop")
+    assert repo.sync().actions == {"ConfigMap/a": "delete"}
+
+
+def test_the_apps_of_a_root_that_is_rolled_back_follow_git(teams, repo, value):
+    for version in "12":
+        repo.put(at(version, "root"))
+        teams.sync()
+    repo.run("rollback", "--app", repo.name)
+    teams.set("shop", at("1"))
+    teams.sync()
+    assert (value("root"), value("a")) == ("1", "1")
+
+
+def test_a_rollback_from_a_stale_checkout_ends_no_other(teams, repo, value):
+    commits = []
+    for version in "123":
+        for name in "ab":
+            teams.set(name, at(version, name))
+        teams.sync()
+        commits.append(teams.commit)
+    repo.run("rollback", "--app", "b")
+    repo.git("checkout", "--quiet", commits[0])
+    repo.run("rollback", "--app", "a")
+    assert "behind" in repo.sync(code=1).err
+    repo.git("checkout", "--quiet", "main")
+    assert repo.sync().actions == {} and (value("a"), value("b")) == ("2", "2")

@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.support.manifests import at, spec, uid
+from tests.support.manifests import at, config_map, spec, uid
 from tests.support.pools import worker_pool
-from tests.support.teams import BROKEN, hook, rollout, states
+from tests.support.samples import KEEP, namespace_object
+from tests.support.teams import BROKEN, app, hook, rollout, states
 
 
 def claims(name, *types):
@@ -144,3 +145,42 @@ def test_the_team_that_overfills_a_pool_is_the_one_that_fails(teams):
     teams.sync()
     teams.set("search", claims("search", "speller"))
     assert states(teams.sync(code=1)).items() >= {("platform", "ok"), ("fraud", "ok"), ("search", "broken")}
+
+
+def test_a_hold_outlasts_a_typo_in_the_app_that_dropped_the_object(teams, value):
+    teams.set("old", at("1"), at("1", "stays"))
+    teams.sync()
+    teams.set("new", BROKEN)
+    for documents in ([at("1", "stays")], [BROKEN], [at("1", "stays")]):
+        teams.set("old", *documents)
+        teams.sync(code=1)
+    assert value("a") == "1"
+
+
+def test_a_broken_parent_holds_deletions_only_when_it_or_a_child_has_changed(teams, repo, value):
+    teams.set("parent", app("child"))
+    repo.write("apps/child/main.yaml", at("1", "child"))
+    teams.set("old", at("1"), at("1", "b"), at("1", "stays"))
+    teams.sync()
+    teams.set("parent", BROKEN)
+    teams.sync(code=1)
+    teams.set("old", at("1", "b"), at("1", "stays"))
+    teams.sync(code=1)
+    teams.set("old", at("1", "stays"))
+    repo.write("apps/child/main.yaml", at("1", "child"), at("1", "b"))
+    teams.sync(code=1)
+    assert (value("a"), value("b")) == (None, "1")
+
+
+def test_a_namespace_is_not_deleted_over_what_another_app_leaves_in_it(teams, repo, cluster, namespace):
+    home = f"{namespace}-x"
+    repo.configure(prune={"protect": []})
+    teams.set("platform", at("1"), namespace_object(home))
+    teams.set("shop", config_map("kept", home, annotations=KEEP))
+    teams.sync()
+    teams.set("platform", at("1"))
+    teams.drop("shop")
+    for _ in range(2):
+        teams.sync()
+    assert "deletionTimestamp" not in cluster.get("Namespace", home)["metadata"]
+    cluster.delete("Namespace", home)

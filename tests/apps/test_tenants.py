@@ -203,3 +203,23 @@ def test_the_present_allow_governs_a_rollback(teams, repo, namespace):
     teams.set("store", at("2"), allow={})
     teams.sync()
     assert "outside allow.namespaces" in repo.run("rollback", "--app", "store", code=1).err
+
+
+def test_a_tenant_cannot_hold_back_a_deletion_outside_its_allow(teams, value):
+    teams.set("platform", at("1"), at("1", "b"), at("1", "stays"))
+    teams.sync()
+    teams.set("platform", at("1", "b"), at("1", "stays"))
+    teams.set("store", at("1"), allow={"namespaces": ["shop"]})
+    teams.sync(code=1)
+    teams.set("platform", at("1", "stays"))
+    teams.set("store", "kind: [")
+    teams.sync(code=1)
+    assert (value("a"), value("b")) == (None, None)
+
+
+def test_the_name_of_a_child_stays_with_its_parent(teams, repo):
+    teams.set("z-owner", app("web"))
+    repo.write("apps/web/main.yaml", at("1"))
+    teams.sync()
+    teams.set("a-thief", app("web", path="apps/a-thief/web"))
+    assert states(teams.sync(code=1)).items() >= {("z-owner", "ok"), ("web", "ok"), ("a-thief", "broken")}

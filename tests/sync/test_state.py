@@ -6,7 +6,7 @@ import gzip
 import pytest
 
 from reconciler.core import wellknown
-from reconciler.inventory import store
+from reconciler.inventory import formats
 from tests.support.manifests import config_map, deployment, uid
 from tests.support.proxy import Answer, Drop, ForwardThen
 from tests.support.samples import secret
@@ -26,7 +26,7 @@ def state_objects(cluster, namespace):
 
 @pytest.fixture
 def small_shards(monkeypatch):
-    monkeypatch.setattr(store, "_SHARD_BYTES", 150)
+    monkeypatch.setattr(formats, "_SHARD_BYTES", 150)
 
 
 def test_members_point_at_the_applyset_parent_from_their_own_metadata_only(repo, live, parent):
@@ -54,7 +54,7 @@ def test_nothing_stored_depends_on_a_secrets_values(repo, parent):
     def recorded(value):
         repo.put(secret(pw=value, annotations={"copy": value}))
         repo.sync()
-        [entry] = store.decode_state([parent()]).entries.values()
+        [entry] = formats.decode_state(parent(), {})[0].entries.values()
         assert value.encode() not in gzip.decompress(base64.b64decode(parent()["binaryData"]["state.gz"]))
         return entry._replace(version="")
 
@@ -67,7 +67,7 @@ def test_nothing_stored_depends_on_a_secrets_values(repo, parent):
 def test_state_from_a_newer_release_is_refused_untouched(repo, cluster, parent, names, command):
     repo.put(A)
     repo.sync()
-    newer = cluster.patch(parent(), {"data": {"format": str(store.FORMAT + 1)}})
+    newer = cluster.patch(parent(), {"data": {"format": str(formats.FORMAT + 1)}})
     repo.put(B)
     assert "upgrade reconciler" in repo.run(*command, *[repo.name] * (len(command) - 1), code=1).err
     assert (parent(), names()) == (newer, {"a"})
