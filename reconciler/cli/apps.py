@@ -41,7 +41,7 @@ def apps(
         app_rows(resolved),
         (problem for each in resolved.standing.values() for problem in each.problems),
     )
-    document = heading(project) | {"apps": rows} | remarks((), problems, Redactor())
+    document = heading(project) | {"apps": rows} | remarks((), problems, Redactor(), project)
     if output is Format.YAML:
         print_manifests([app.declaration.body for app in project.apps.values() if app.declaration], output)
     shown = [

@@ -43,5 +43,5 @@ def status(
             result, rows = statuses.status(
                 request_for(project, client, Policy(only=project.named(apps or ())))
             )
-        document = status_document(result, statuses.select(rows, wanted) if wanted else rows)
+        document = status_document(result, rows, statuses.select(rows, wanted) if wanted else None)
     show(document, output, status_lines(document, opened=bool(wanted)))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from reconciler.core.health import worst
 from reconciler.core.problems import Problem
 from reconciler.core.sweep import Tally
 from reconciler.plan.change import Action, Change
@@ -34,8 +35,10 @@ def heading(project: Project | None) -> Json:
     }
 
 
-def remarks(warnings: Iterable[Problem], errors: Iterable[Problem], redactor: Redactor) -> Json:
-    """`problems` says the same as `errors`, in fields."""
+def remarks(
+    warnings: Iterable[Problem], errors: Iterable[Problem], redactor: Redactor, project: Project | None = None
+) -> Json:
+    """`problems` says the same as `errors`, in fields. Without a `project`, the root has no name."""
     errors = list(errors)
     problems = [
         {
@@ -43,6 +46,7 @@ def remarks(warnings: Iterable[Problem], errors: Iterable[Problem], redactor: Re
             "line": each.location and each.location.line,
             "message": redactor.text(each.message),
             "hint": redactor.text(each.hint),
+            "app": label_of(project, each.app) if project and each.app is not None else each.app or None,
         }
         for each in errors
     ]
@@ -56,7 +60,7 @@ def remarks(warnings: Iterable[Problem], errors: Iterable[Problem], redactor: Re
 def failure_document(problems: Iterable[Problem], project: Project | None = None) -> Json:
     """For a command that got no result. It has the shape of a plan, so one reader serves both."""
     empty = {"summary": dict.fromkeys(map(str, Action), 0), "changes": []}
-    return heading(project) | empty | remarks((), problems, Redactor())
+    return heading(project) | empty | remarks((), problems, Redactor(), project)
 
 
 def validation_document(validation: Validation) -> Json:
@@ -66,7 +70,7 @@ def validation_document(validation: Validation) -> Json:
         "valid": not validation.errors,
         "specs": len(project.specs),
         "manifests": sum(not document.owners for document in project.manifests),
-        **remarks(validation.warnings, validation.errors, Redactor()),
+        **remarks(validation.warnings, validation.errors, Redactor(), project),
     }
 
 
@@ -103,7 +107,7 @@ def result_document(result: Result) -> Json:
         "releases": redactor.data(result.releases),
         "gc": [_tally(tally) for tally in result.tallies],
         "traffic": traffic_document(result.traffic),
-        **remarks(result.warnings, result.problems, redactor),
+        **remarks(result.warnings, result.problems, redactor, result.project),
     }
 
 
@@ -139,13 +143,26 @@ def _change(change: Change, redactor: Redactor, project: Project) -> Json:
     }
 
 
-def status_document(opening: Result, rows: Iterable[Row]) -> Json:
-    redactor = Redactor(opening.secrets)
+def status_document(opening: Result, rows: Sequence[Row], chosen: Sequence[Row] | None = None) -> Json:
+    """An app is judged by all of its rows, even where only the `chosen` ones are listed."""
+    project, redactor, own = opening.project, Redactor(opening.secrets), defaultdict(list)
+    for row in rows:
+        own[label_of(project, row.app)].append(row)
     return {
-        **heading(opening.project),
-        "specs": [_row(row, redactor) | {"app": label_of(opening.project, row.app)} for row in rows],
-        "apps": app_results(opening, redactor),
-        **remarks(opening.warnings, opening.errors, redactor),
+        **heading(project),
+        "specs": [_row(row, redactor) | {"app": label_of(project, row.app)} for row in chosen or rows],
+        "apps": [app | _judged(app, own[app["name"]]) for app in app_results(opening, redactor)],
+        **remarks(opening.warnings, opening.errors, redactor, project),
+    }
+
+
+def _judged(app: Json, rows: Sequence[Row]) -> Json:
+    """Nothing is known of an app that was not compared with the cluster."""
+    if not rows and (app["errors"] or app["state"] == "leftOut"):
+        return {"synced": None, "health": None}
+    return {
+        "synced": all(member.synced for row in rows for member in row.objects),
+        "health": worst(row.view.health for row in rows).status.value,
     }
 
 
@@ -170,6 +187,18 @@ def _row(row: Row, redactor: Redactor) -> Json:
             for member in row.objects
         ],
     }
+
+
+def has_apps(document: Json) -> bool:
+    """Beside the root, in any target."""
+    return any(len(each.get("apps", ())) > 1 for each in document.get("targets", [document]))
+
+
+def by_app(items: Iterable[Json]) -> defaultdict[str | None, list[Json]]:
+    found = defaultdict(list)
+    for item in items:
+        found[item["app"]].append(item)
+    return found
 
 
 def identity_of(item: Json) -> str:

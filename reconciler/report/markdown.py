@@ -7,37 +7,51 @@ from typing import NamedTuple
 
 from reconciler.core.text import count
 from reconciler.report import targets, wording
-from reconciler.report.document import Json, identity_of
-from reconciler.report.markup import code, fenced, folded, prose
+from reconciler.report.document import Json, has_apps, identity_of
+from reconciler.report.markup import code, fenced, folded, prose, table_row
 
 GITHUB_COMMENT = 65_536
 _DESTRUCTIVE = ("delete", "replace")
 _KINDS_NAMED = 8
+_APPS_NAMED = 30
+_APP_NOTE = 200
 _NOTES_A_SPEC = 50
 _DIFF_LINES = 200
 _DIFF_CHARACTERS = 12_000
 
 
+class _Item(NamedTuple):
+    text: str
+    head: str = ""
+    """Stands once above the neighbours that share it, whichever of them are left out."""
+
+    def after(self, earlier: "_Item | None") -> str:
+        if not self.head or (earlier and earlier.head == self.head):
+            return self.text
+        return "\n" * bool(earlier) + f"{self.head}\n{self.text}"
+
+
 class _Section(NamedTuple):
     heading: str
-    items: list[str]
+    items: list[_Item]
 
     def text(self, room: int | None = None) -> str:
         """Leaves out the items that do not fit in `room` bytes, and says how many."""
-        whole = "\n".join([f"\n#### {self.heading}\n", *self.items, ""]) if self.items else ""
+        texts = map(_Item.after, self.items, [None, *self.items])
+        whole = "\n".join([f"\n#### {self.heading}\n", *texts, ""]) if self.items else ""
         if room is None or _size(whole) <= room:
             return whole
         room -= _size(self._shortened([]))
-        kept = []
+        kept: list[_Item] = []
         for item in self.items:
-            if _size(item) < room:
+            if (size := _size(item.after(kept[-1] if kept else None))) < room:
                 kept.append(item)
-                room -= _size(item) + 1
+                room -= size + 1
         return self._shortened(kept) if room >= 0 else ""
 
-    def _shortened(self, kept: list[str]) -> str:
+    def _shortened(self, kept: list[_Item]) -> str:
         rest = f"\n_{len(self.items) - len(kept):,} more left out for size; `reconciler plan -v` shows all._"
-        return _Section(self.heading, [*kept, rest]).text()
+        return _Section(self.heading, [*kept, _Item(rest)]).text()
 
 
 def markdown(document: Json, limit: int = GITHUB_COMMENT) -> str:
@@ -86,30 +100,69 @@ def _sections(document: Json) -> Iterator[_Section]:
         (change, where * ("targets" in document)) for change, where in targets.distinct(plans, "changes")
     ]
 
-    def listed(*actions: str) -> list[str]:
-        return [_change(*each) for action in actions for each in changes if each[0]["action"] == action]
+    def under_app(item: Json, text: str) -> _Item:
+        app = wording.app_of(item, document)
+        return _Item(text, f"##### App {code(app)}\n" * bool(app))
 
-    def across(items: Callable[[Json], Iterable[str]]) -> list[str]:
+    def listed(*actions: str) -> list[_Item]:
+        return [
+            under_app(each[0], _change(*each))
+            for action in actions
+            for each in changes
+            if each[0]["action"] == action
+        ]
+
+    def across(items: Callable[[Json], Iterable[str]]) -> list[_Item]:
         """An item's targets go at the end of its first line."""
         if "targets" not in document:
-            return list(items(document))
+            return list(map(_Item, items(document)))
         found = targets.distinct(
             [{"target": each["target"], "items": items(each)} for each in plans], "items"
         )
-        return [f"{item}\n".replace("\n", f"{_in(where)}\n", 1)[:-1] for item, where in found]
+        return [_Item(f"{item}\n".replace("\n", f"{_in(where)}\n", 1)[:-1]) for item, where in found]
 
-    yield _Section("Targets", [_target(each, document) for each in document.get("targets", ())])
-    yield _Section("Destructive", listed(*_DESTRUCTIVE) + across(_releases))
-    yield _Section("Errors", [_problem(problem) for problem in document["problems"]])
+    yield _Section("Targets", [_Item(_target(each, document)) for each in document.get("targets", ())])
+    yield _Section("Apps", _apps(document) if has_apps(document) else [])
+    yield _grouped("Destructive", listed(*_DESTRUCTIVE) + across(_releases))
+    yield _grouped("Errors", [under_app(each, _problem(each)) for each in document["problems"]])
     yield _Section("What it means", across(_meanings))
-    yield _Section("Warnings", [f"- {prose(warning)}" for warning in document["warnings"]])
-    yield _Section("Undetermined", listed("undetermined"))
-    yield _Section("Changes", listed("update", "create"))
+    yield _Section("Warnings", [_Item(f"- {prose(warning)}") for warning in document["warnings"]])
+    yield _grouped("Undetermined", listed("undetermined"))
+    yield _grouped("Changes", listed("update", "create"))
     # What changes in a running object matters more than the whole text of a new one.
     with_diffs = sorted(
-        (each for each in changes if each[0]["diff"]), key=lambda c: c[0]["action"] == "create"
+        (each for each in changes if each[0]["diff"]),
+        key=lambda c: (c[0]["action"] == "create", wording.app_of(c[0], document)),
     )
-    yield _Section("Diffs", [_diff(*each) for each in with_diffs])
+    yield _Section("Diffs", [_Item(_diff(*each, wording.app_of(each[0], document))) for each in with_diffs])
+
+
+def _grouped(heading: str, items: list[_Item]) -> _Section:
+    return _Section(heading, sorted(items, key=lambda item: item.head))
+
+
+def _apps(document: Json) -> list[_Item]:
+    """A table of those that change or are not ok. The latter come first, as the table is kept short."""
+
+    def cells(app: Json, plan: Json) -> list[str]:
+        note = wording.app_note(app)
+        note = note[:_APP_NOTE] + "…" * (len(note) > _APP_NOTE)
+        return [code(app["name"]), app["state"], wording.app_counts(app, plan), prose(note)]
+
+    plans = [
+        {
+            "target": plan["target"],
+            "rows": [cells(app, plan) for app in plan.get("apps", ()) if wording.is_notable(app)],
+        }
+        for plan in document.get("targets", [document])
+    ]
+    columns = ["App", "State", "Changes", "Note", *["Where"] * ("targets" in document)]
+    head = f"{table_row(columns)}\n{table_row(['---'] * len(columns))}"
+    rows = sorted(targets.distinct(plans, "rows"), key=lambda each: (each[0][1] == "ok", each[0][0]))
+    items = [
+        _Item(table_row([*row, prose(where)][: len(columns)]), head) for row, where in rows[:_APPS_NAMED]
+    ]
+    return items + [_Item(f"\n_And {len(rows) - _APPS_NAMED:,} more._")] * (len(rows) > _APPS_NAMED)
 
 
 def _target(plan: Json, document: Json) -> str:
@@ -154,7 +207,7 @@ def _meanings(document: Json) -> Iterator[str]:
         yield "\n".join(lines)
 
 
-def _diff(change: Json, where: str) -> str:
+def _diff(change: Json, where: str, app: str) -> str:
     lines = [line for field in change["diff"] for line in wording.diff_lines(field)]
     shown, room = [], _DIFF_CHARACTERS
     for line in islice(lines, _DIFF_LINES):
@@ -163,7 +216,7 @@ def _diff(change: Json, where: str) -> str:
             room -= len(line)
     if hidden := len(lines) - len(shown):
         shown.append(f"  … {count(hidden, 'more line')}")
-    name = identity_of(change) + f" ({where})" * bool(where)
+    name = identity_of(change) + f" (app {app})" * bool(app) + f" ({where})" * bool(where)
     return folded(change["action"], name, fenced("diff", shown))
 
 

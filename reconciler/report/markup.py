@@ -19,6 +19,14 @@ def prose(text: str) -> str:
     return " ".join(_word(found[0]) for found in _WORD.finditer(_line(text)))
 
 
+def table_row(cells: Iterable[str]) -> str:
+    """A bar ends a cell even inside code, and forges differ on how to escape one.
+
+    So a broken bar stands in.
+    """
+    return f"| {' | '.join(cell.replace('|', '¦') for cell in cells)} |"
+
+
 def code(text: str) -> str:
     text = _line(text)
     ticks = _more_ticks_than(text, least=1)

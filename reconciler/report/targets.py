@@ -14,7 +14,7 @@ from reconciler.report.document import Json
 from reconciler.report.terminal import result_lines
 
 _NAMED = 8
-_LISTS = ("changes", "notes", "driftLeft", "gc")
+_LISTS = ("changes", "apps", "notes", "driftLeft", "gc")
 
 
 def combined(documents: list[Json]) -> Json:

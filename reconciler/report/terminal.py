@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 from typer import style
 
 from reconciler.report import wording
-from reconciler.report.document import Json, identity_of
+from reconciler.report.document import Json, by_app, has_apps, identity_of
 from reconciler.report.wording import printable
 
 _COLOURS = {
-    **dict.fromkeys(("+", "Ready", "Completed", "yes"), "green"),
+    **dict.fromkeys(("+", "Ready", "Completed", "yes", "ok"), "green"),
     **dict.fromkeys(("~", "Progressing", "Pending", "Partial", "Attaching", "no"), "yellow"),
-    **dict.fromkeys(("-", "!", "Failed", "Missing"), "red"),
+    **dict.fromkeys(("progressing", "waiting", "suspended"), "yellow"),
+    **dict.fromkeys(("-", "!", "Failed", "Missing", "failed", "broken", "refused"), "red"),
     **dict.fromkeys(("±", "?", "Unknown"), "magenta"),
 }
 _DIFF_LINES = 40
@@ -30,7 +31,37 @@ SYNC, DESTROY, ORPHAN = Verb("sync", "Synced"), Verb("destroy", "Destroyed"), Ve
 
 def result_lines(document: Json, *, verbose: bool = False, verb: Verb = SYNC) -> Iterator[str]:
     is_plan = document["level"] != "applied"
-    for change in document["changes"]:
+    lines = list(
+        _app_lines(document, verbose) if has_apps(document) else _change_lines(document["changes"], verbose)
+    )
+    yield from lines
+    notes = wording.notes_for(document)
+    if lines and notes:
+        yield ""
+    for spec, texts in notes.items():
+        yield from (printable(f"{spec}: {text}") for text in texts)
+    yield "\n" * bool(lines) + style(
+        f"{_verdict(document, verb)} {wording.title(document)}: {wording.counts(document)}.", bold=True
+    )
+    facts = [wording.LEVELS[document["level"]]] if is_plan else []
+    facts += [wording.traffic(document)] if document["level"] != "offline" else []
+    yield style("; ".join(facts), dim=True)
+
+
+def _app_lines(document: Json, verbose: bool) -> Iterator[str]:
+    changes = by_app(document["changes"])
+    for number, app in enumerate(filter(wording.is_notable, document["apps"])):
+        state, note = app["state"], wording.app_note(app)
+        terms = ["" if note.startswith(state) else _words(state), note, wording.app_counts(app, document)]
+        heading = printable(f"App {app['name']}: {'; '.join(filter(None, terms))}")
+        yield "\n" * bool(number) + style(
+            heading, fg=None if state == "ok" else _COLOURS.get(state), bold=True
+        )
+        yield from _change_lines(changes[app["name"]], verbose)
+
+
+def _change_lines(changes: list[Json], verbose: bool) -> Iterator[str]:
+    for change in changes:
         sign = wording.SIGNS[change["action"]]
         head = style(
             f"{sign} {change['action']} {printable(identity_of(change))}", fg=_COLOURS[sign], bold=True
@@ -39,17 +70,6 @@ def result_lines(document: Json, *, verbose: bool = False, verb: Verb = SYNC) ->
         yield f"{head}{reason}  {style(printable(change['source']), dim=True)}"
         if verbose or change["action"] != "create":
             yield from _diff(change, None if verbose else _DIFF_LINES)
-    notes = wording.notes_for(document)
-    if document["changes"] and notes:
-        yield ""
-    for spec, texts in notes.items():
-        yield from (printable(f"{spec}: {text}") for text in texts)
-    yield "\n" * bool(document["changes"]) + style(
-        f"{_verdict(document, verb)} {wording.title(document)}: {wording.counts(document)}.", bold=True
-    )
-    facts = [wording.LEVELS[document["level"]]] if is_plan else []
-    facts += [wording.traffic(document)] if document["level"] != "offline" else []
-    yield style("; ".join(facts), dim=True)
 
 
 def _verdict(document: Json, verb: Verb) -> str:
@@ -76,18 +96,34 @@ def _diff(change: Json, most: int | None) -> Iterator[str]:
 
 
 def status_lines(document: Json, *, opened: bool) -> Iterator[str]:
+    rows, is_grouped = document["specs"], has_apps(document)
+    if is_grouped:
+        own = by_app(rows)
+        rows = [row for app in document["apps"] for row in own[app["name"]]]
+    if is_grouped and not opened:
+        yield from table(
+            [
+                {"app": app["name"]}
+                | {key: app[key] for key in ("state", "synced", "health")}
+                | {"note": wording.app_note(app)}
+                for app in document["apps"]
+                if app["state"] != "leftOut"
+            ]
+        )
+        yield from [""] * bool(rows)
     yield from table(
         [
             {
+                **({"app": row["app"]} if is_grouped else {}),
                 "spec": identity_of(row),
                 "synced": row["synced"],
                 "health": row["health"] if row["phase"] in (None, "Ready") else row["phase"],
                 "summary": row["summary"],
             }
-            for row in document["specs"]
+            for row in rows
         ]
     )
-    for row in document["specs"] if opened else ():
+    for row in rows if opened else ():
         for name, detail in {**row["details"], "objects": row["objects"]}.items():
             if isinstance(detail, list) and detail:
                 yield ""
@@ -127,9 +163,11 @@ def remark_lines(document: Json) -> Iterator[str]:
     """An error starts with its `file:line`, where editors and CI look for it."""
     for warning in document["warnings"]:
         yield style("warning: ", fg="yellow") + printable(warning)
-    for problem in _folded(document):
+    for problem in sorted(_folded(document), key=lambda each: wording.app_of(each, document)):
+        app = wording.app_of(problem, document)
+        message = problem["message"] + f" (app {app})" * bool(app)
         place = f"{problem['file']}:{problem['line']}" if problem["file"] else "error"
-        yield style(f"{printable(place)}: ", fg="red", bold=True) + printable(problem["message"])
+        yield style(f"{printable(place)}: ", fg="red", bold=True) + printable(message)
         if problem["hint"]:
             yield style(f"  hint: {printable(problem['hint'])}", dim=True)
 
@@ -140,7 +178,8 @@ def _folded(document: Json) -> Iterator[Json]:
     alike: dict[object, list[Json]] = {}
     for number, problem in enumerate(document["problems"]):
         subject, _, cause = problem["message"].partition(": ")
-        key = (problem["file"], problem["line"], cause, problem["hint"]) if subject in failed else number
+        place = (problem["app"], problem["file"], problem["line"])
+        key = (place, cause, problem["hint"]) if subject in failed else number
         alike.setdefault(key, []).append(problem)
     for first, *others in alike.values():
         message = first["message"].replace(": ", f" and {len(others):,} more: ", 1)

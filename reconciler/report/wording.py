@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from reconciler.core.text import count
-from reconciler.report.document import Json
+from reconciler.report.document import Json, has_apps
 from reconciler.spec.yaml_writer import write_documents
 
 SIGNS = {"create": "+", "update": "~", "replace": "±", "delete": "-", "undetermined": "?", "failed": "!"}
@@ -50,6 +50,41 @@ def counts(document: Json) -> str:
         if summary[action]
     ]
     return ", ".join((terms if terms or summary["failed"] else ["no changes"]) + rest)
+
+
+def app_counts(app: Json, document: Json) -> str:
+    """Empty where nothing was compared, which is not the same as no changes."""
+    return counts(document | {"summary": app["summary"]}) if any(app["summary"].values()) else ""
+
+
+def is_notable(app: Json) -> bool:
+    changes = any(number for action, number in app["summary"].items() if action != "unchanged")
+    return changes or bool(app["rollback"]) or app["state"] not in ("ok", "leftOut")
+
+
+def suspension(app: Json) -> str:
+    if not (each := app["suspension"]):
+        return str(app["reason"]) if app["state"] == "suspended" else ""
+    until = f" until {each['until']}" if each["until"] else ""
+    return f"suspended by {each['by']}{until}" + f": {each['reason']}" * bool(each["reason"])
+
+
+def rollback(app: Json) -> str:
+    if not (each := app["rollback"]):
+        return ""
+    return f"rolled back to {each['to'][:7]} by {each['by']}" + f": {each['reason']}" * bool(each["reason"])
+
+
+def app_note(app: Json) -> str:
+    """Why it is not applied as git has it."""
+    reason = "" if app["state"] == "suspended" else app["reason"]
+    return "; ".join(filter(None, (reason, suspension(app), rollback(app))))
+
+
+def app_of(item: Json, document: Json) -> str:
+    """Of a change or a problem. The root goes unnamed where the document knows no other app."""
+    is_root = item["app"] == (document["project"] or "root")
+    return "" if is_root and not has_apps(document) else item["app"] or ""
 
 
 def traffic(document: Json, scope: str = "") -> str:
