@@ -15,9 +15,9 @@ def demo(
     ] = False,
     folder: Folder = None,
 ) -> None:
-    """Take a tour of every kind, on a local control plane.
+    """Take a tour of every kind and of two teams' apps, on a local control plane.
 
-    It takes about a minute. Your own kubeconfig is neither read nor changed.
+    It takes a minute or two. Your own kubeconfig is neither read nor changed.
 
     \b
     Examples:
@@ -42,6 +42,6 @@ def demo(
         say("That was the tour, and the sandbox is gone. `reconciler init` starts a project of your own.")
         return
     say("All of it keeps running. Edit the specs, and watch the page follow.")
-    typer.echo(f"page:     {page}/\nspecs:    {tour.project}")
+    typer.echo(f"page:     {page}/\nproject:  {tour.project}")
     typer.echo(f"kubectl:  export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")
     typer.echo(f"to stop:  reconciler sandbox down{f' --dir {shlex.quote(str(folder))}' if folder else ''}")

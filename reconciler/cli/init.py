@@ -26,7 +26,7 @@ def init(
         ),
     ] = None,
 ) -> None:
-    """Write a starter repository, with schemas for editors and CI workflows.
+    """Write a starter repository: two teams' apps, schemas for editors, and CI workflows.
 
     No existing file is overwritten.
 
@@ -50,8 +50,10 @@ def init(
         folder.resolve().name.lower()[:30].strip("-") or "project", secrets.token_hex(2)
     )
     files = {f"schemas/{file}": text for file, text in schema_files().items()}
+    # No app may have the project's name.
+    words = {"name": name, "version": __version__, "team": "app" if name.startswith("team-") else "team"}
     for shipped in filter(Path.is_file, _STARTER.rglob("*")):
-        text = _Starter(shipped.read_text(encoding="utf-8")).substitute(name=name, version=__version__)
+        text = _Starter(shipped.read_text(encoding="utf-8")).substitute(words)
         files[shipped.relative_to(_STARTER).as_posix().replace("dot-", ".")] = text
     kept = [file for file in files if (folder / file).exists()]
     write_files(folder, {file: text for file, text in files.items() if file not in kept})

@@ -25,6 +25,14 @@ Value = TypeVar("Value")
 _COMMAND = [sys.executable, "-P", "-m", "reconciler"]
 _PACKAGE = Path(__file__).parent.parent
 _PATIENCE = 60.0
+_TEAMS = {"shop": ("web.yaml", "workers/search.yaml"), "ml": ("gpu/train.yaml", "gpu/tune.yaml")}
+_APP = """\
+---
+apiVersion: reconciler.dev/v1
+kind: App
+metadata: {{name: {team}}}
+spec: {{path: apps/{team}, namespace: {team}}}
+"""
 
 
 class Tour:
@@ -67,6 +75,8 @@ class Tour:
             simulated.leave_pods(client, "etl", 600, 5)
             self._run("gc")
 
+            self._show_teams()
+
             self._say(
                 "`run` does all this as events arrive. It also counts 12 matches that come and go at once."
             )
@@ -77,6 +87,34 @@ class Tour:
             time.sleep(1)
             self._run("status", "--spec", "GameFleet/games/arena")
         return page
+
+    def _show_teams(self) -> None:
+        self._say("Two teams get an app each. Their files move, and nothing in the cluster changes.")
+        for team, files in _TEAMS.items():
+            (self.project / "apps" / team).mkdir(parents=True)
+            for file in files:
+                shutil.move(self.project / "specs" / file, self.project / "apps" / team)
+        (self.project / "specs/apps.yaml").write_text("".join(_APP.format(team=team) for team in _TEAMS))
+        self._commit("Give shop and ml their own apps")
+        self._run("apps")
+        self._run("sync", "--wait")
+
+        self._say("shop releases while ml has a typo. ml fails alone, and keeps its GPUs.")
+        self._edit("apps/ml/train.yaml", "\nspec:", "\nsepc:", "Tidy the training job")
+        self._edit("apps/shop/web.yaml", "EUR", "XXX", "Change the currency")
+        self._run("sync", "--wait", status=1)
+        self._edit("apps/ml/train.yaml", "\nsepc:", "\nspec:", "Mend the typo")
+
+        self._say("shop's release was a bad one. With no commit: pause, look, roll back, resume.")
+        self._run("suspend", "--app", "shop", "--for", "2h", "--reason", "wrong prices")
+        self._run("history", "--app", "shop")
+        self._run("rollback", "--app", "shop", "--wait", "--reason", "wrong prices")
+        self._run("resume", "--app", "shop")
+
+    def _edit(self, file: str, old: str, new: str, subject: str) -> None:
+        path = self.project / file
+        path.write_text(path.read_text().replace(old, new))
+        self._commit(subject)
 
     def _copy_project(self) -> None:
         # A wheel carries a copy of what a checkout has at its top.
@@ -97,11 +135,15 @@ class Tour:
         Repository(self.project).run("add", "--all", env=env)
         Repository(self.project).run("commit", "--quiet", "-m", subject, env=env)
 
-    def _run(self, *arguments: str, quiet: bool = False) -> None:
+    def _run(self, *arguments: str, quiet: bool = False, status: int = 0) -> None:
         self._prompt(f"reconciler {shlex.join(arguments)}{' > /dev/null' * quiet}")
-        command = [*_COMMAND, *arguments, "--kubeconfig", str(self._sandbox.kubeconfig)]
-        if subprocess.run(command, cwd=self.project, stdout=subprocess.DEVNULL if quiet else None).returncode:
-            raise failure(f"the tour ends here, as `reconciler {arguments[0]}` failed")
+        cluster = [] if arguments[0] == "apps" else ["--kubeconfig", str(self._sandbox.kubeconfig)]
+        command = [*_COMMAND, *arguments, *cluster]
+        ended = subprocess.run(command, cwd=self.project, stdout=subprocess.DEVNULL if quiet else None)
+        if ended.returncode != status:
+            raise failure(
+                f"the tour ends here, as `reconciler {arguments[0]}` exited with {ended.returncode}"
+            )
 
     def _start_run(self) -> str:
         flags = ["--interval", "2s", "--listen", "127.0.0.1:0"]

@@ -27,6 +27,13 @@ def test_the_starter_is_valid_and_overwrites_nothing(offline):
     assert "exists already" in offline.run("init", "new", code=1).err
 
 
+@pytest.mark.parametrize(("name", "prefix"), [("shop", "team"), ("team-web", "app")])
+def test_the_starter_has_two_apps_whatever_its_name(offline, name, prefix):
+    offline.run("init", "new", "--name", name)
+    apps = offline.run("apps", "new", "-o", "json").json["apps"]
+    assert {each["name"] for each in apps} == {name, f"{prefix}-web", f"{prefix}-ops"}
+
+
 def test_the_starter_syncs(repo):
     repo.remove("reconciler.yaml")
     repo.run("init")

@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../schemas/globalservice.json
+# yaml-language-server: $schema=../../schemas/globalservice.json
 apiVersion: reconciler.dev/v1
 kind: GlobalService
 metadata:
