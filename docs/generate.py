@@ -7,6 +7,7 @@ import typer.main
 
 from reconciler.cli import app
 from reconciler.kinds import PACKAGE_OF, kind_named
+from reconciler.spec.app import APP, AppSpec
 from reconciler.spec.container import Container
 from reconciler.spec.schemas import schema_of
 from reconciler.spec.settings import Settings
@@ -93,10 +94,15 @@ def spec_page():
         "A spec has `apiVersion: reconciler.dev/v1`, and these fields under `spec`. A duration is written as"
     ]
     lines += ["`90s`, `5m`, `1h30m` or `7d`. A selector is a map of labels, or text as for `kubectl -l`."]
+    app_schema, settings = schema_of(AppSpec), schema_of(Settings)
+    # What it shares with reconciler.yaml is listed there.
+    app_schema["$defs"] = {
+        name: each for name, each in app_schema["$defs"].items() if name not in settings["$defs"]
+    }
+    lines += model_sections(APP, app_schema, container)
     for name in PACKAGE_OF:
         lines += model_sections(name, schema_of(kind_named(name).models[name]), container)
     lines += model_sections("Container", container, container)
-    settings = schema_of(Settings)
     del settings["$defs"]["Target"]
     return lines + model_sections("reconciler.yaml", settings, container)
 
