@@ -8,7 +8,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from reconciler.controller.status_store import StatusStore
-from reconciler.report.document import Json
+from reconciler.report import wording
+from reconciler.report.document import Json, has_apps
 
 _ACTIONS = ("create", "update", "replace", "delete", "failed")
 
@@ -30,6 +31,8 @@ class Metrics(Collector):
         self._collected = Counter(
             "reconciler_gc_deleted", "Objects that GC deleted.", ["policy"], registry=registry
         )
+        self._app_changes: dict[str, Tally[str]] = {}
+        """Replaced whole, as a scrape reads it from another thread."""
         for result in ("ok", "failed"):
             self._passes.labels(result)
         for action in _ACTIONS:
@@ -41,6 +44,11 @@ class Metrics(Collector):
         self._drift.inc(sum(change["drift"] for change in document["changes"]))
         for action in () if document["refused"] else _ACTIONS:
             self._changes.labels(action).inc(document["summary"][action])
+        made = {app["name"]: Tally({} if document["refused"] else app["summary"]) for app in document["apps"]}
+        self._app_changes = {
+            name: self._app_changes.get(name, Tally()) + made.get(name, Tally())
+            for name in {*made, *(app["name"] for app in self._status.snapshot["apps"])}
+        }
 
     def add_gc(self, tally: Json) -> None:
         self._collected.labels(tally["policy"]).inc(tally["deleted"])
@@ -75,8 +83,31 @@ class Metrics(Collector):
         for health, number in Tally(row["health"] for row in snapshot["specs"]).items():
             specs.add_metric([health], number)
         yield specs
+        if has_apps(snapshot):
+            yield from self._of_apps()
         for runtime in status.runtimes:
             yield from runtime.metrics(snapshot["specs"])
+
+    def _of_apps(self) -> list[Metric]:
+        """Made anew for each scrape, so that the series of a removed app go with it."""
+        state = GaugeMetricFamily("reconciler_app_state", "1 for an app's state.", labels=["app", "state"])
+        suspended = GaugeMetricFamily(
+            "reconciler_app_suspended", "1 while an app is suspended.", labels=["app"]
+        )
+        rolled_back = GaugeMetricFamily(
+            "reconciler_app_rolled_back", "1 while an app is rolled back.", labels=["app"]
+        )
+        changes = CounterMetricFamily(
+            "reconciler_app_changes", "Changes to an app's objects.", labels=["app", "action"]
+        )
+        for app in self._status.apps():
+            name = app["name"]
+            state.add_metric([name, app["state"]], 1)
+            suspended.add_metric([name], bool(wording.suspension(app)))
+            rolled_back.add_metric([name], bool(app["rollback"]))
+            for action in _ACTIONS:
+                changes.add_metric([name, action], self._app_changes.get(name, Tally())[action])
+        return [state, suspended, rolled_back, changes]
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

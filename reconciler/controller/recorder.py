@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from reconciler.cluster.client import Client
 from reconciler.controller.metrics import Metrics
@@ -15,8 +16,9 @@ from reconciler.core.text import some
 from reconciler.core.wellknown import FIELD_MANAGER
 from reconciler.engine.result import Result
 from reconciler.forge.sender import StatusSender
+from reconciler.plan.change import WRITES
 from reconciler.report import wording
-from reconciler.report.document import Json, identity_of, result_document
+from reconciler.report.document import Json, by_app, has_apps, identity_of, result_document
 from reconciler.report.redact import Redactor
 
 log = logging.getLogger(__name__)
@@ -34,6 +36,15 @@ CommitStatus = Callable[[str, Identity, bool, str], None]
 """Sets that of a commit: whether it succeeded, and in a few words."""
 
 
+class _AppFacts(NamedTuple):
+    """What lasts from pass to pass, and makes an Event only when it changes."""
+
+    errors: tuple[str, ...] = ()
+    drift: tuple[str, ...] = ()
+    suspension: str = ""
+    rollback: str = ""
+
+
 class Recorder:
     def __init__(self, commit_status: CommitStatus | None) -> None:
         self.leader: tuple[Client, Identity] | None = None
@@ -41,6 +52,7 @@ class Recorder:
         self.status = StatusStore()
         self.metrics, self._commit_status = Metrics(self.status), commit_status
         self._said: dict[str, object] = {}
+        self._apps: dict[str, _AppFacts] = {}
         self._forge = StatusSender(self._set_status, partial(self._warn, "set the commit's status"))
 
     def passed(self, result: Result, triggers: set[str], seconds: float) -> None:
@@ -58,14 +70,16 @@ class Recorder:
         words = f"{wording.title(document)}: {wording.counts(document)}"
         if is_news:
             self._log_pass(document, words)
-        if document["errors"] and is_news:
-            self._event("Warning", "SyncFailed", f"{words}; {document['errors'][0]}")
-        elif result.has_changes:
-            changes = some(f"{identity_of(each)} ({each['reason']})" for each in document["changes"])
-            only_drift = all(each["drift"] for each in document["changes"])
-            self._event("Normal", "DriftRepaired" if only_drift else "Synced", f"{words}: {changes}")
-        if self._is_new("drift", left := [identity_of(each) for each in document["driftLeft"]]) and left:
-            self._event("Warning", "DriftDetected", some(left))
+        if has_apps(document):
+            of_apps = {error for app in document["apps"] for error in app["errors"] if result.plan}
+            errors = [error for error in document["errors"] if error not in of_apps]
+            self._outcome(words, errors if self._is_new("errors", tuple(errors)) else [], [])
+        else:
+            changes = document["changes"] if result.has_changes else []
+            self._outcome(words, document["errors"] if is_news else [], changes)
+        # A pass that got no plan says nothing of any app.
+        if result.plan:
+            self._app_events(document, has_written=result.has_written)
         if self._is_new("waiting", list(result.waiting)) and result.waiting:
             log.info(
                 "waiting for %s", some(f"{each['object']} ({each['reason']})" for each in document["waiting"])
@@ -105,13 +119,49 @@ class Recorder:
     def close(self) -> None:
         self._forge.close()
 
+    def _app_events(self, document: Json, *, has_written: bool) -> None:
+        """The outcome of a project without apps is told as a whole, and its Events name no app."""
+        is_grouped, known, self._apps = has_apps(document), self._apps, {}
+        written = by_app(each for each in document["changes"] if has_written and each["action"] in WRITES)
+        left = by_app(document["driftLeft"])
+        for app in document["apps"]:
+            name = app["name"]
+            before = known.get(name, _AppFacts())
+            now = self._apps[name] = _AppFacts(
+                tuple(app["errors"]),
+                tuple(map(identity_of, left[name])),
+                wording.suspension(app) if is_grouped or app["suspension"] else "",
+                wording.rollback(app),
+            )
+            event = partial(self._event, app=name if is_grouped else "")
+            if now.suspension != before.suspension:
+                event("Normal", "Suspended" if now.suspension else "Resumed", now.suspension or "resumed")
+            if now.rollback and now.rollback != before.rollback:
+                event("Warning", "RolledBack", now.rollback)
+            elif before.rollback and not now.rollback:
+                event("Normal", "RollbackEnded", "no longer rolled back")
+            if is_grouped:
+                is_news = now.errors != before.errors or not all(each["drift"] for each in written[name])
+                words = ": ".join(filter(None, (wording.title(document), wording.app_counts(app, document))))
+                self._outcome(words, app["errors"] if is_news else [], written[name], name)
+            if now.drift and now.drift != before.drift:
+                event("Warning", "DriftDetected", some(now.drift))
+
+    def _outcome(self, words: str, errors: list[str], changes: list[Json], app: str = "") -> None:
+        if errors:
+            self._event("Warning", "SyncFailed", f"{words}; {errors[0]}", app)
+        elif changes:
+            told = some(f"{identity_of(each)} ({each['reason']})" for each in changes)
+            only_drift = all(each["drift"] for each in changes)
+            self._event("Normal", "DriftRepaired" if only_drift else "Synced", f"{words}: {told}", app)
+
     def _is_new(self, topic: str, content: object) -> bool:
         before, self._said[topic] = self._said.get(topic, ([], [])), content
         return before != content
 
     def _log_pass(self, document: Json, words: str) -> None:
         for change in document["changes"][:_LOGGED_CHANGES]:
-            fields = {key: change[key] for key in ("action", "kind", "namespace", "name", "source")}
+            fields = {key: change[key] for key in ("action", "kind", "namespace", "name", "source", "app")}
             if change["action"] != "failed":
                 log.info(
                     "%s %s: %s",
@@ -130,11 +180,13 @@ class Recorder:
         )
 
     def _log_remarks(self, document: Json) -> None:
-        for level, key in ((logging.WARNING, "warnings"), (logging.ERROR, "errors")):
-            for remark in document[key][:_LOGGED_CHANGES]:
-                log.log(level, "%s", remark)
+        for warning in document["warnings"][:_LOGGED_CHANGES]:
+            log.warning("%s", warning)
+        for error, problem in zip(document["errors"][:_LOGGED_CHANGES], document["problems"], strict=False):
+            log.error("%s", error, extra={"fields": {"app": problem["app"]}})
 
-    def _event(self, severity: str, reason: str, message: str) -> None:
+    def _event(self, severity: str, reason: str, message: str, app: str = "") -> None:
+        """An app is named as a pod's Event names a container, so a field selector finds it."""
         if not (leader := self.leader):
             return
         client, identity = leader
@@ -147,10 +199,11 @@ class Recorder:
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {"name": f"{name}.{time.time_ns():x}", "namespace": namespace},
-            "involvedObject": {"apiVersion": "v1", "kind": "ConfigMap", "namespace": namespace, "name": name},
+            "involvedObject": {"apiVersion": "v1", "kind": "ConfigMap", "namespace": namespace, "name": name}
+            | ({"fieldPath": f"apps{{{app}}}"} if app else {}),
             "type": severity,
             "reason": reason,
-            "message": wording.printable(message)[:_LONGEST_EVENT],
+            "message": wording.printable(f"app {app}: " * bool(app) + message)[:_LONGEST_EVENT],
             "source": {"component": FIELD_MANAGER},
             "firstTimestamp": now,
             "lastTimestamp": now,

@@ -12,6 +12,7 @@ _PASSES = 30
 _CHANGES = 200
 _FIELDS = 20
 _TEXT = 2000
+_FOUND_BY_A_PASS = ("refused", "failed", "progressing", "waiting")
 
 
 class StatusStore:
@@ -49,12 +50,24 @@ class StatusStore:
             gc=tallies | {tally["policy"]: tally | {"time": when, "deletedTotal": total, "errors": errors}}
         )
 
+    def apps(self) -> list[Json]:
+        """As the status has them, with what only a pass can find. A replica that stands by makes none."""
+        snapshot = self.snapshot
+        last_pass = snapshot["lastPass"] if snapshot.get("role") == "leader" else None
+        found = {
+            app["name"]: {key: app[key] for key in ("state", "reason", "errors")}
+            for app in (last_pass["apps"] if last_pass else ())
+            if app["state"] in _FOUND_BY_A_PASS
+        }
+        return [app | found.get(app["name"], {}) if app["state"] == "ok" else app for app in snapshot["apps"]]
+
     def document(self) -> Json:
         snapshot, throttle = self.snapshot, self.client and self.client.throttle
         rows = snapshot["specs"]
         specs = set(map(identity_of, rows))
         return {
             **snapshot,
+            "apps": self.apps(),
             "health": Counter(row["health"] for row in rows),
             "outOfStep": sum(not member["synced"] for row in rows for member in row["objects"]),
             "throttling": throttle

@@ -20,6 +20,8 @@ const number = (value) => value.toLocaleString("en");
 const pathOf = (item) => [item.namespace, item.name].filter(Boolean).join("/");
 const keyOf = (item) => `${item.kind}/${pathOf(item)}`;
 const badge = (word) => el("span", `badge ${word}`, word);
+const hasApps = () => status.apps.length > 1;
+const appOf = (item) => hasApps() && el("span", "dim", `${item.app} · `);
 const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
 function ago(time) {
@@ -117,7 +119,7 @@ function passBody(pass) {
     ...remarks(pass),
     ...pass.notes.map((note) => el("p", "", link(note.spec), `: ${note.text}`)),
     ...pass.changes.map((change) => el("div", "",
-      badge(change.action), " ", el("b", "", keyOf(change)), " ", change.reason, " ", el("span", "dim", change.source),
+      badge(change.action), " ", appOf(change), el("b", "", keyOf(change)), " ", change.reason, " ", el("span", "dim", change.source),
       change.diff.flatMap((field) => [side(field, "before", "-"), side(field, "after", "+")]))),
     pass.changesLeftOut > 0 && el("p", "dim", `and ${number(pass.changesLeftOut)} more`),
     el("p", "dim", `${number(pass.traffic.requests)} requests in ${pass.seconds}s`),
@@ -156,7 +158,7 @@ function fill(list, entries, whenEmpty) {
 function matches(spec) {
   const health = $("health").value;
   const fits = { "": true, unhealthy: spec.health !== "Ready", unsynced: !spec.synced }[health] ?? spec.health === health;
-  const haystack = [keyOf(spec), spec.source, ...spec.objects.map((row) => row.object)].join(" ").toLowerCase();
+  const haystack = [keyOf(spec), hasApps() ? spec.app : "", spec.source, ...spec.objects.map((row) => row.object)].join(" ").toLowerCase();
   return fits && $("search").value.toLowerCase().split(/\s+/).every((word) => haystack.includes(word));
 }
 
@@ -166,15 +168,27 @@ function drawSpecs() {
   $("more").hidden = specs.length <= limit;
   fill($("specs"), specs.slice(0, limit).map((spec) => ({
     key: keyOf(spec),
-    data: [spec, spec.kind === "GCPolicy" && status.gc],
+    data: [spec, hasApps(), spec.kind === "GCPolicy" && status.gc],
     head: () => [
       el("span", "dim", spec.kind),
-      el("b", "", pathOf(spec)),
+      el("b", "", appOf(spec), pathOf(spec)),
       badge(spec.phase && spec.phase !== "Ready" ? spec.phase : spec.health),
       el("span", "", summaryOf(spec), !spec.synced && el("span", "warning", " out of step")),
     ],
     body: () => specBody(spec),
   })), status.specs.length ? "Nothing matches." : "Nothing yet.");
+}
+
+function drawApps() {
+  const back = ({ to, by, reason }) => `rolled back to ${to.slice(0, 7)} by ${by}${reason && `: ${reason}`}`;
+  $("apps").hidden = !hasApps();
+  $("apps").replaceChildren(...(hasApps() ? [el("div", "bar", el("h2", "", "Apps")), table({
+    App: (app) => app.name,
+    State: (app) => badge(app.state),
+    "In step": (app) => (app.synced === false ? el("span", "warning", "no") : app.synced && "yes"),
+    Health: (app) => app.health && badge(app.health),
+    Note: (app) => [app.reason, app.rollback && back(app.rollback), app.errors[0]].filter(Boolean).join("; "),
+  }, status.apps)] : []));
 }
 
 function drawGlance() {
@@ -207,10 +221,11 @@ function draw() {
     ...(status.lastPass ? remarks(status.lastPass) : []),
   );
   drawGlance();
+  drawApps();
   drawSpecs();
   fill($("passes"), status.passes.map((pass) => ({
     key: `${pass.time} ${pass.seconds} ${counts(pass)}`,
-    data: pass,
+    data: [pass, hasApps()],
     head: () => [
       el("span", "dim", new Date(pass.time).toLocaleTimeString()),
       el("b", "", counts(pass)),
