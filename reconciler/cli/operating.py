@@ -153,6 +153,7 @@ def rollback(
       reconciler rollback --app shop --cancel
     """
     from reconciler.cli.output import show_result
+    from reconciler.report.terminal import CANCEL, ROLLBACK
 
     if cancel and to is not None:
         raise typer.BadParameter("it cannot go with --cancel", param_hint="--to")
@@ -161,4 +162,4 @@ def rollback(
             result = operations.cancel(app, pace.policy(), control)
         else:
             result = operations.roll_back(app, to, reason[:_LONGEST_REASON], pace.policy(), control)
-    show_result(result, operator.output, verbose=verbose)
+    show_result(result, operator.output, verbose=verbose, verb=CANCEL if cancel else ROLLBACK)

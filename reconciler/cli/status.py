@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -40,8 +41,8 @@ def status(
     with reporting(output), where.open() as source:
         project = load(source.read(), where.target)
         with cluster.connect(project) as client:
-            result, rows = statuses.status(
-                request_for(project, client, Policy(only=project.named(apps or ())))
-            )
+            request = request_for(project, client, Policy(only=project.named(apps or ())))
+            # An app that does not load is shown as it was last applied.
+            result, rows = statuses.status(replace(request, enforced={}))
         document = status_document(result, rows, statuses.select(rows, wanted) if wanted else None)
     show(document, output, status_lines(document, opened=bool(wanted)))

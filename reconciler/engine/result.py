@@ -1,7 +1,7 @@
 """What a pass found or did: the value that every report is made from."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
@@ -169,11 +169,13 @@ def result_of(
             result.warnings.append(Problem(f"{app.label} is {app.rollback}", hint=hint, app=name))
         if (halted := standing.get(name)) and halted.halt is not Halt.LEFT_OUT:
             result.errors += dict.fromkeys((*halted.problems, *(app.setback.problems if app.setback else ())))
-            result.warnings += of_app(name, _remarks(app, halted, project.settings.suspend))
+            result.warnings += of_app(name, _remarks(app, halted, plan.suspensions, project.settings.suspend))
     for name in sorted(standing.keys() - apps.keys()):
         if standing[name].halt is Halt.SUSPENDED:
             message = f"{name} is no longer in git, and stays while it is {standing[name].why}"
-            result.warnings.append(Problem(message, hint="`reconciler resume` ends that", app=name))
+            result.warnings.append(
+                Problem(message, hint=f"`reconciler resume --app {name}` ends that", app=name)
+            )
     for name, own in changes.items():
         part = plan.parts.get(name) or plan.refused[name]
         resolution = part.desired.resolution
@@ -196,14 +198,17 @@ def result_of(
     return result
 
 
-def _remarks(app: App, halted: Standing, is_project_suspended: bool) -> list[Problem]:
+def _remarks(
+    app: App, halted: Standing, suspensions: Container[str], is_project_suspended: bool
+) -> list[Problem]:
     if halted.halt is Halt.SUSPENDED and is_project_suspended:
         return [] if app.name else [Problem(halted.why, hint="unset `suspend`")]
     if halted.halt is Halt.SUSPENDED:
+        flag = f" --app {app.label}" * (app.name in suspensions)
         return [
             Problem(
                 f"{app.label} is {halted.why}",
-                hint="unset `suspend`" if app.spec.suspend else "`reconciler resume` ends that",
+                hint="unset `suspend`" if app.spec.suspend else f"`reconciler resume{flag}` ends that",
             )
         ]
     return [] if halted.problems else [Problem(f"{app.label} is not applied yet: {halted.why}")]

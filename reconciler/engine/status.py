@@ -8,8 +8,8 @@ from typing import Any
 from reconciler.apps.standing import standing_of, with_dependants
 from reconciler.core.health import READY, Health, Status, worst
 from reconciler.core.objects import Manifest, ObjectRef
-from reconciler.core.problems import did_you_mean, failure
-from reconciler.core.state import Entry
+from reconciler.core.problems import Problem, did_you_mean, failure
+from reconciler.core.state import AppRecord, Entry
 from reconciler.core.text import count
 from reconciler.engine.executing import assessor_for
 from reconciler.engine.planning import Request, plan_for
@@ -109,6 +109,13 @@ def status(request: Request) -> tuple[Result, list[Row]]:
         Level.READ_ONLY,
         {name: {} for name in plan.parts},
     )
+    for name in plan.parts.keys() - opening.standing.keys():
+        history = inventory.state.apps.get(name, AppRecord()).history
+        if (project.has_apps or plan.parts[name].desired.hooks) and history and history[0].result == "failed":
+            hint = "`reconciler sync` tries again, and says why"
+            opening.warnings.append(
+                Problem(f"the last revision of {resolved.apps[name].label} failed", hint=hint, app=name)
+            )
     return opening, [*map(row, specs), *plain]
 
 

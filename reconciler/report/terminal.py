@@ -27,6 +27,8 @@ class Verb(NamedTuple):
 
 
 SYNC, DESTROY, ORPHAN = Verb("sync", "Synced"), Verb("destroy", "Destroyed"), Verb("orphan", "Orphaned")
+ROLLBACK = Verb("roll back in", "Rolled back in")
+CANCEL = Verb("end the rollback in", "Ended the rollback in")
 
 
 def result_lines(document: Json, *, verbose: bool = False, verb: Verb = SYNC) -> Iterator[str]:
