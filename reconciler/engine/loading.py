@@ -179,8 +179,11 @@ class Loader:
 
     def _declared(self, app: App, spec: AppSpec, declaration: Document, parent: App) -> App:
         faults = list(allow.widenings(spec, parent))
-        if spec.git and not (is_url(spec.git.url) and parse_address(spec.git.url).url == spec.git.url):
-            faults.append(("git.url", "must be a git URL, with no login or query"))
+        try:
+            if spec.git and not (is_url(spec.git.url) and parse_address(spec.git.url).url == spec.git.url):
+                faults.append(("git.url", "must be a git URL, with no login or query"))
+        except Failure as error:
+            faults.append(("git.url", str(error)))
         if faults:
             raise Failure(*(app.problem(*fault) for fault in faults))
         inherited, own = parent.settings, spec.prune.model_dump(exclude_unset=True)
@@ -221,6 +224,8 @@ class Loader:
         url = git.url if git else ""
         folder = self._folder(app, Place(spec.path, url, ref or (git and git.ref) or "", within))
         files = {file_name(url, f"{spec.path}/{file}"): text for file, text in folder.files.items()}
+        # A declaration inside the folder that it declares is the parent's.
+        files.pop(app.location.file if app.location else "", None)
         visible: dict[str, bytes] = {}
         for source in sources if any(file.lower().endswith(".j2") for file in files) else ():
             found = self.snapshot.folder(Place(source, within=(spec.path, *sources))).files

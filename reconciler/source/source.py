@@ -3,7 +3,7 @@
 import logging
 import posixpath
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -24,6 +24,8 @@ from reconciler.source.snapshot import Snapshot
 log = logging.getLogger(__name__)
 
 _FETCHES_AT_ONCE = 8
+# A slower fetch of another repository counts for the next read, so that it delays no other app.
+_PATIENCE = 2.0
 
 
 class Source:
@@ -36,6 +38,8 @@ class Source:
         self._meant: dict[str, str] = {}
         self._others: dict[tuple[str, str], Source] = {}
         self._fetched: dict[tuple[str, str], tuple[CommitTree, Revision] | Failure] = {}
+        self._fetching: dict[tuple[str, str], Future[tuple[CommitTree, Revision] | Failure]] = {}
+        self._pool = ThreadPoolExecutor(_FETCHES_AT_ONCE)
         folder = Path(location).resolve()
         if is_url(location) or ((folder / "HEAD").is_file() and (folder / "objects").is_dir()):
             self.address = parse_address(location if is_url(location) else str(folder))
@@ -62,6 +66,7 @@ class Source:
     def __exit__(self, *_: object) -> None:
         if self._remote:
             self._remote.close()
+        self._pool.shutdown(wait=False, cancel_futures=True)
         for other in list(self._others.values()):
             other.__exit__()
 
@@ -107,12 +112,15 @@ class Source:
 
     def _refetch(self, wanted: set[tuple[str, str]]) -> None:
         """A host that does not answer leaves its apps at what was fetched before."""
-        with ThreadPoolExecutor(_FETCHES_AT_ONCE) as pool:
-            for key, fetched in zip(wanted, pool.map(lambda key: self._fetch(*key), wanted), strict=True):
-                if isinstance(fetched, Failure) and isinstance(self._fetched.get(key), tuple):
-                    log.warning("an app stays as it was last fetched: %s", fetched)
-                else:
-                    self._fetched[key] = fetched
+        for key in wanted - self._fetching.keys():
+            self._fetching[key] = self._pool.submit(self._fetch, *key)
+        wait(self._fetching.values(), _PATIENCE)
+        for key in [key for key, each in self._fetching.items() if each.done()]:
+            fetched = self._fetching.pop(key).result()
+            if isinstance(fetched, Failure) and isinstance(self._fetched.get(key), tuple):
+                log.warning("an app stays as it was last fetched: %s", fetched)
+            else:
+                self._fetched[key] = fetched
 
     def _fetch(self, url: str, ref: str) -> tuple[CommitTree, Revision] | Failure:
         try:

@@ -128,14 +128,16 @@ def test_a_chosen_app_changes_the_shared_objects_and_no_others(teams, repo):
     teams.set("fraud", claims("fraud", "ranker"))
     assert teams.sync("--app", "fraud").actions == {
         "Deployment/compute-ranker": "create",
-        "ConfigMap/compute-workers": "create",
+        "ConfigMap/compute-pool": "create",
+        "ConfigMap/fraud-workers": "create",
     }
     teams.sync()
     teams.set("platform", worker_pool(image="example.invalid/{type}:2"), at("2"))
     teams.set("fraud", claims("fraud", "ranker", "speller"))
     assert teams.sync("--app", "fraud").actions == {
         "Deployment/compute-speller": "create",
-        "ConfigMap/compute-workers": "update",
+        "ConfigMap/compute-pool": "update",
+        "ConfigMap/fraud-workers": "update",
     }
 
 
