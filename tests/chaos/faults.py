@@ -17,7 +17,9 @@ _REFUSALS = {
     "410": Answer(410, body={"kind": "Status", "reason": "Expired"}),
 }
 _DAMAGE = [{"binaryData": {"state.gz": "AAAA"}}, {"data": None, "binaryData": None}]
+MIGRATING = "killed migrating"
 WEIGHTS = {
+    MIGRATING: 10,
     "killed before": 20,
     "killed after": 26,
     **dict.fromkeys(_REFUSALS, 5),
@@ -30,6 +32,10 @@ WEIGHTS = {
     "name taken": 5,
     "object swapped": 5,
 }
+
+
+def _name_in(request):
+    return urlsplit(request.path).path.rpartition("/")[2]
 
 
 class Fault:
@@ -53,6 +59,8 @@ class Fault:
                 return self._race(request)
             if self.struck:
                 return self._linger()
+            if self.name == MIGRATING:
+                return self._strike(request) if self._is_in_migration(request) else None
             if self._at_any_request or request.method != "GET":
                 self._countdown -= 1
             return self._strike(request) if self._countdown < 0 else None
@@ -65,10 +73,18 @@ class Fault:
             self._restart.result()
         self._background.shutdown()
 
+    def _is_in_migration(self, request):
+        """At one of the first shards, or at the latest at the write that switches the format."""
+        name, identity = _name_in(request), self._world.identity
+        if request.method == "GET" or "/configmaps/" not in request.path:
+            return False
+        is_shard = name.startswith(identity.object_name("shard"))
+        return name == identity.object_name() or (is_shard and self._dice.random() < 0.25)
+
     def _strike(self, request):
         self.struck = True
         if self.name.startswith("killed"):
-            if self.name == "killed after":
+            if self.name == "killed after" or (self.name == MIGRATING and self._dice.random() < 0.5):
                 self._proxy.forward(request).close()
             self.processes[0].kill()
             return Drop()
@@ -88,7 +104,7 @@ class Fault:
 
     def _race(self, request):
         """Someone else gets in between the observation and the write."""
-        world, name = self._world, urlsplit(request.path).path.rpartition("/")[2]
+        world, name = self._world, _name_in(request)
         if self.struck or name not in PLAIN:
             return
         if self.name == "object swapped" and request.method == "DELETE":

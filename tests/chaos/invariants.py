@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 from reconciler.core.objects import dig
+from tests.chaos.layout import HOOK
 from tests.chaos.world import BY_HAND, CAPACITY, GPU_POOL, is_ours, key_of
 from tests.support.manifests import uid
 from tests.support.samples import container_of
@@ -27,7 +28,7 @@ def nothing_wrong_was_deleted(world, before, after):
         gone = before[key]
         require(is_ours(gone), "a foreign object was deleted or changed", key_of(gone))
         may_go = not world.wants(gone) or _is_outdated(world, gone) or _is_surplus(world, gone, after)
-        require(may_go, "a wanted object was deleted", key_of(gone))
+        require(may_go, "a wanted or held object was deleted", key_of(gone))
 
 
 def _grants(objects):
@@ -40,7 +41,7 @@ def _grants(objects):
 
 
 def _size(world, name):
-    return dig(world.documents.get(("GPUComposition", name)), "spec", "size", default=0)
+    return dig(world.binding.get(("GPUComposition", name)), "spec", "size", default=0)
 
 
 def _is_surplus(world, gone, after):
@@ -50,9 +51,10 @@ def _is_surplus(world, gone, after):
 
 
 def _is_outdated(world, live):
-    """The one object that is marked for replacement, with another image than git's."""
-    return live["kind"] == "Job" and (
-        container_of(live)["image"] != container_of(world.documents[key_of(live)])["image"]
+    """The hook, which makes way for its next run; or the Job to replace, with another image than git's."""
+    return key_of(live) == HOOK or (
+        live["kind"] == "Job"
+        and (container_of(live)["image"] != container_of(world.binding[key_of(live)])["image"])
     )
 
 
@@ -74,6 +76,8 @@ def no_gpu_is_granted_twice(world):
 def cluster_equals_render(world, live):
     by_key = {key_of(each): each for each in live.values()}
     for rendered in world.repo.run("render", "-o", "json").json["items"]:
+        if key_of(rendered) == HOOK:
+            continue
         found = by_key.get(key_of(rendered))
         same = (
             _contains(found, rendered)

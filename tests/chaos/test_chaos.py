@@ -33,8 +33,8 @@ def test_the_guarantees_hold_through_each_fault(own_cluster, tmp_path, request):
     # An outage takes as long as the client's patience, so it is left to the long run.
     faults = [name for name in WEIGHTS if name != "outage"]
     harness.run(len(faults), choose=lambda: next(name for name in faults if not harness.struck[name]))
-    assert harness.tally["syncs ended by SIGKILL"] == 2
-    assert harness.tally["objects deleted"]
+    assert harness.tally["syncs ended by SIGKILL"] == 3
+    assert all(harness.tally[each] for each in ("objects deleted", "moves between apps", "hooks run"))
 
 
 def test_a_guard_that_is_turned_off_is_caught(own_cluster, tmp_path):

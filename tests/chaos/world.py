@@ -2,6 +2,7 @@
 
 from reconciler.core import wellknown
 from reconciler.core.state import Identity
+from tests.chaos.layout import ROOT, Layout
 from tests.support.manifests import config_map, deployment, manifest, spec, uid
 from tests.support.operators import play_cohdi
 from tests.support.samples import REPLACE, job, service
@@ -11,6 +12,7 @@ CAPACITY = 6
 GPU_POOL = "gpu.reconciler.dev/pool"
 PLAIN = [f"plain-{number}" for number in range(8)]
 _TYPES = ["embedder", "ranker", "tokenizer"]
+_SPECS = "reconciler.dev/v1"
 _KINDS = ["ConfigMap", "Secret", "Service", "Deployment", "Job", "ResourceClaimTemplate"]
 
 
@@ -30,7 +32,10 @@ class World:
         self.repo, self.cluster, self.dice, self.composable = repo, cluster, dice, composable
         self.namespace = repo.name
         self.identity = Identity(repo.name, None, repo.name)
-        self.documents = {}
+        self.documents, self.layout = {}, Layout(repo, dice)
+        self._steady = {}
+        """The documents of the last clean sync that are still in effect, each with its app unless it moved.
+        """
         self.foreign = {}
         """By UID, what others have made, as they left it."""
         self.deleted_by_hand = set()
@@ -41,17 +46,40 @@ class World:
             *[spec("GPUPool", f"{repo.name}-fabric", model=repo.name, capacity=CAPACITY)] * composable,
         ]
 
-    def commit(self, edits):
+    def commit(self, edits=0, reorganise=False):
         for _ in range(edits):
             document = self._any_document()
             if key_of(document) in self.documents and self.dice.random() < 0.55:
                 del self.documents[key_of(document)]
             else:
                 self.documents[key_of(document)] = document
-        self.repo.put(*self._pools, *self.documents.values())
+        if reorganise:
+            self.layout.reorganise(list(self.documents))
+        self.layout.write(self._pools, self.documents)
         self.repo.commit()
+        self._steady = {
+            key: (document, home if key not in self.documents or home == self.layout.home(key) else ROOT)
+            for key, (document, home) in self._steady.items()
+            if self.documents.get(key) == document
+            or (key not in self.documents and home == self.layout.broken_app)
+        }
         # To commit an object's name is to ask for its adoption.
         self.foreign = {key: each for key, each in self.foreign.items() if key_of(each) not in self.documents}
+
+    def settle(self):
+        self._steady = {key: (each, self.layout.home(key)) for key, each in self.documents.items()}
+
+    @property
+    def binding(self):
+        """The documents whose objects must not go.
+
+        While an app is broken, that includes what it has dropped, and no spec that the product may never
+        have read.
+        """
+        if not self.layout.broken:
+            return self.documents
+        plain = {key: each for key, each in self.documents.items() if each["apiVersion"] != _SPECS}
+        return {key: document for key, (document, _) in self._steady.items()} | plain
 
     def _any_document(self):
         pick, version = self.dice.choice, str(self.dice.randrange(3))
@@ -80,19 +108,19 @@ class World:
 
     def wants(self, live):
         """Worked out from the documents alone, so that the product is not its own judge."""
-        kind, name = key_of(live)
-        sets = {key[1]: each for key, each in self.documents.items() if key[0] == "ClaimSet"}
+        (kind, name), documents = key_of(live), self.binding
+        sets = {key[1]: each for key, each in documents.items() if key[0] == "ClaimSet"}
         if kind == "ComposabilityRequest":
             holders = live["metadata"]["annotations"]["gpu.reconciler.dev/grants"]
-            return any(f'/{key[1]}"' in holders for key in self.documents if key[0] == "GPUComposition")
+            return any(f'/{key[1]}"' in holders for key in documents if key[0] == "GPUComposition")
         if name.startswith("dra-"):
-            return ("GPUComposition", name[:5]) in self.documents
+            return ("GPUComposition", name[:5]) in documents
         if kind == "ConfigMap" and name.endswith("-workers"):
             return name.removesuffix("-workers") in sets
         if name.removeprefix("compute-") in _TYPES:
             return any(name.removeprefix("compute-") in each["spec"]["claims"] for each in sets.values())
         is_a_pools = kind == "ConfigMap" and (name == "compute-pool" or self.namespace in name)
-        return is_a_pools or (kind, name) in self.documents
+        return is_a_pools or (kind, name) in documents or self.layout.declares((kind, name))
 
     def live(self):
         """By UID, all but the project's state."""
@@ -117,7 +145,7 @@ class World:
         if edit in ("data", "impostor"):
             ours = [each for each in ours if each["metadata"]["name"] in PLAIN]
         if edit == "impostor":
-            ours = [each for each in ours if not self.wants(each)]
+            ours = [each for each in ours if key_of(each) not in self.documents]
         if not ours or edit == "none":
             return
         victim = ours[int(roll * len(ours))]
@@ -149,6 +177,8 @@ class World:
     def harm_state(self, harm):
         """Whether there was any state to harm."""
         parent = self.cluster.get("ConfigMap", self.identity.object_name(), self.namespace)
+        if parent:
+            self._steady = {}
         if parent and harm:
             self.cluster.patch(parent, harm)
         elif parent:
