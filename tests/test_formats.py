@@ -6,16 +6,19 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+from reconciler.core import wellknown
 from reconciler.core.objects import ObjectRef
-from reconciler.inventory import store
+from reconciler.core.state import ROOT
+from reconciler.inventory import controls, store
 from reconciler.kinds.claims.resolve import Record
 from reconciler.kinds.gamefleet import ledger
 from tests.support.cluster import eventually
-from tests.support.manifests import config_map, manifest, spec
+from tests.support.manifests import at, config_map, manifest, spec
 from tests.support.pools import worker_pool
 from tests.support.repo import Repo
 from tests.support.runner import Runner
 from tests.support.samples import KEEP, secret
+from tests.support.teams import Teams, hook, states
 
 SAMPLES = Path(__file__).parent / "fixtures/formats"
 _WORKLOAD = {"image": "example.invalid/train:1", "gpusPerPod": 2}
@@ -37,6 +40,15 @@ FLEET = spec(
 )
 
 
+def source_of_state_2(repo):
+    settings, token, workers, claims, gpus, *compositions = SOURCE_OF_STATE_1
+    teams = Teams(repo)
+    repo.put(settings, workers, gpus)
+    teams.set("shop", at("2"), token, hook())
+    teams.set("learning", claims, *compositions)
+    return teams
+
+
 def sample(name):
     return json.loads((SAMPLES / name).read_text())
 
@@ -54,8 +66,18 @@ def as_json(value):
     return json.loads(json.dumps(value))
 
 
+def holds(opened, written):
+    """All that was written. A later release may add fields."""
+    if isinstance(written, dict):
+        return all(key in opened and holds(opened[key], each) for key, each in written.items())
+    if isinstance(written, list):
+        return len(opened) == len(written) and all(map(holds, opened, written))
+    return opened == written
+
+
 def test_the_current_formats_have_samples():
     assert (SAMPLES / f"state-{store.FORMAT}.json").exists()
+    assert (SAMPLES / f"controls-{controls.FORMAT}.json").exists()
     assert (SAMPLES / f"allocations-{ledger.FORMAT}.json").exists()
 
 
@@ -88,6 +110,72 @@ def test_a_sync_goes_on_from_the_inventory_and_grants_of_state_1(cluster, sandbo
         assert memory["gpu"] == unpacked(sample("state-1.json"))["memory"]["gpu"]
     finally:
         cluster.delete("Namespace", "sample")
+
+
+def test_state_2_opens_whole():
+    parent, *shards = sample("state-2.json")
+    state, own = decoded(parent, *shards), unpacked(parent)
+    contents = {ROOT: own} | {each["app"]: each for each in map(unpacked, shards)}
+    assert contents.keys() == state.apps.keys() == {ROOT, "shop", "learning"}
+    for app, written in contents.items():
+        rows = [
+            ref._asdict() | each._asdict() for ref, each in sorted(state.entries.items()) if each.app == app
+        ]
+        assert [[row[column] for column in written["columns"]] for row in rows] == written["objects"]
+        specs = {key: each._asdict() for key, each in state.specs.items() if each.app == app}
+        assert holds(specs, written["specs"]) and holds(asdict(state.apps[app]), written["record"])
+    assert state.memory == own["memory"] and holds(asdict(state.revision), own["revision"])
+    shop = state.apps["shop"]
+    assert [each.subject for each in shop.history] == ["Release a claim, and queue for GPUs", "Add two teams"]
+    assert shop.hooks.done and state.entries[ObjectRef("batch", "Job", "sample-2", "migrate")].hook
+    assert state.specs["ClaimSet/sample-2/fraud"].body["spec"]["claims"] == ["ranker"]
+
+
+def test_controls_1_open_whole():
+    stored = sample("controls-1.json")
+    opened = controls.decode_controls(stored)
+    assert holds(asdict(opened), json.loads(stored["data"]["controls"]))
+    assert opened.rollbacks["shop"].reason == "bad release"
+    assert opened.in_force(opened.suspensions["*"].since + 7199).keys() == {"*", "learning"}
+    assert opened.in_force(opened.suspensions["*"].since + 7201).keys() == {"learning"}
+
+
+def test_a_sync_goes_on_from_the_apps_of_state_2(cluster, sandbox, tmp_path):
+    name = "sample-2"
+    cluster.create(manifest("v1", "Namespace", name))
+    for each in sample("state-2.json"):
+        cluster.create(each)
+    repo = Repo(tmp_path, name, sandbox.user_kubeconfig, namespace=name, stateNamespace=name)
+    try:
+        synced = source_of_state_2(repo).sync()
+        assert states(synced) == {name: "ok", "shop": "ok", "learning": "ok"}
+        assert synced.change("ConfigMap/a")["reason"] == "drift: deleted from the cluster"
+        assert "Deployment/z-first" in synced.actions
+        assert not {"Deployment/a-second", "Job/migrate"} & synced.actions.keys()
+        assert len(repo.run("history", "--app", "shop", "-o", "json").json["history"]) == 2
+    finally:
+        cluster.delete("Namespace", name)
+
+
+def test_a_change_to_one_app_writes_only_its_shard_and_the_parent(proxied, proxy, cluster, namespace):
+    def shards():
+        stored = cluster.list("ConfigMap", namespace, wellknown.STATE_OF)
+        return {unpacked(each).get("app"): each for each in stored}
+
+    teams = Teams(proxied)
+    for name in "abc":
+        teams.set(name, at("1", name))
+    teams.sync()
+    before = shards()
+    teams.set("b", at("2", "b"))
+    proxy.seen.clear()
+    teams.sync()
+    writes = [each for each in proxy.seen if each.method != "GET" and "/configmaps/reconciler" in each.path]
+    written = {unpacked(json.loads(each.body)).get("app") for each in writes if each.method != "DELETE"}
+    assert written == {None, "b"}
+    after = shards()
+    assert [after[name] == before[name] for name in "abc"] == [True, False, True]
+    assert len(cluster.list("ConfigMap", namespace, wellknown.STATE_OF)) == 4
 
 
 def test_allocations_1_open_whole_and_counting_goes_on():
