@@ -66,6 +66,13 @@ def as_json(value):
     return json.loads(json.dumps(value))
 
 
+def remove(cluster, namespace):
+    """The samples have one GPU pool, whose owner must not outlast its test as a namespace does."""
+    for each in cluster.list("ConfigMap", namespace):
+        cluster.delete("ConfigMap", each["metadata"]["name"], namespace)
+    cluster.delete("Namespace", namespace)
+
+
 def holds(opened, written):
     """All that was written. A later release may add fields."""
     if isinstance(written, dict):
@@ -109,7 +116,7 @@ def test_a_sync_goes_on_from_the_inventory_and_grants_of_state_1(cluster, sandbo
         memory = decoded(cluster.get("ConfigMap", "reconciler.sample", "sample")).memory
         assert memory["gpu"] == unpacked(sample("state-1.json"))["memory"]["gpu"]
     finally:
-        cluster.delete("Namespace", "sample")
+        remove(cluster, "sample")
 
 
 def test_state_2_opens_whole():
@@ -154,7 +161,7 @@ def test_a_sync_goes_on_from_the_apps_of_state_2(cluster, sandbox, tmp_path):
         assert not {"Deployment/a-second", "Job/migrate"} & synced.actions.keys()
         assert len(repo.run("history", "--app", "shop", "-o", "json").json["history"]) == 2
     finally:
-        cluster.delete("Namespace", name)
+        remove(cluster, name)
 
 
 def test_a_change_to_one_app_writes_only_its_shard_and_the_parent(proxied, proxy, cluster, namespace):
@@ -176,6 +183,17 @@ def test_a_change_to_one_app_writes_only_its_shard_and_the_parent(proxied, proxy
     after = shards()
     assert [after[name] == before[name] for name in "abc"] == [True, False, True]
     assert len(cluster.list("ConfigMap", namespace, wellknown.STATE_OF)) == 4
+
+
+def test_a_shard_that_a_killed_sync_left_goes_with_the_next_write(repo, cluster, namespace, live):
+    repo.put(at("1"))
+    repo.sync()
+    ours = live("ConfigMap", f"reconciler.{repo.name}")["metadata"]["labels"][wellknown.STATE_OF]
+    name = f"reconciler-shard.{repo.name}.0123456789abcdef-0"
+    cluster.create(config_map(name, namespace, labels={wellknown.STATE_OF: ours}))
+    repo.put(at("2"))
+    repo.sync()
+    assert live("ConfigMap", name) is None
 
 
 def test_allocations_1_open_whole_and_counting_goes_on():

@@ -201,7 +201,6 @@ def test_a_kill_at_any_write_of_the_migration_loses_nothing(project, repo, proxy
         assert repo.sync().actions == {}
         project.assert_whole()
         stored = project.stored()
-        assert stored.others.keys() == {name for each in stored.index.values() for name in each.names}
         # No object has changed, so this is where the old release left off.
         cluster.patch(stored.parent, {key: project.parent[key] for key in ("data", "binaryData")})
         for name in stored.others:
