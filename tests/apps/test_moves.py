@@ -149,11 +149,12 @@ def test_the_team_that_overfills_a_pool_is_the_one_that_fails(teams):
     assert states(teams.sync(code=1)).items() >= {("platform", "ok"), ("fraud", "ok"), ("search", "broken")}
 
 
-def test_a_hold_outlasts_a_typo_in_the_app_that_dropped_the_object(teams, value):
+@pytest.mark.parametrize("first", [at("1", "stays"), BROKEN])
+def test_a_hold_outlasts_a_typo_in_the_app_that_dropped_the_object(teams, value, first):
     teams.set("old", at("1"), at("1", "stays"))
     teams.sync()
     teams.set("new", BROKEN)
-    for documents in ([at("1", "stays")], [BROKEN], [at("1", "stays")]):
+    for documents in ([first], [BROKEN], [at("1", "stays")]):
         teams.set("old", *documents)
         teams.sync(code=1)
     assert value("a") == "1"
