@@ -161,7 +161,8 @@ def _judged(app: Json, rows: Sequence[Row]) -> Json:
     if not rows and (app["errors"] or app["state"] == "leftOut"):
         return {"synced": None, "health": None}
     return {
-        "synced": all(member.synced for row in rows for member in row.objects),
+        # The rows of one that does not load are those of its last applied version.
+        "synced": app["state"] != "broken" and all(member.synced for row in rows for member in row.objects),
         "health": worst(row.view.health for row in rows).status.value,
     }
 

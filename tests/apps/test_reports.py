@@ -125,7 +125,7 @@ def test_status_has_a_table_of_apps(teams, repo, cluster, namespace):
         r"APP +STATE +SYNCED +HEALTH +NOTE",
         r"cart +suspended +no +Missing +suspended by .+: checkout\\nis down",
         r"pay +ok +yes +Ready +rolled back to \w{7} by .+: bad release",
-        r"typo +broken +it does not load",
+        r"typo +broken +no +Ready +it does not load",
         r"APP +SPEC +SYNCED +HEALTH +SUMMARY",
         rf"pay +ConfigMap/{namespace}/pay +yes +Ready.*",
     ):
@@ -135,7 +135,7 @@ def test_status_has_a_table_of_apps(teams, repo, cluster, namespace):
         (True, "Ready"),
         (False, "Missing"),
         (True, "Ready"),
-        (None, None),
+        (False, "Ready"),
     ]
 
 
