@@ -38,6 +38,7 @@ _ELECTION_INTERVAL = 2.0
 # Rates and timers in the status move with no event.
 _STATUS_INTERVAL = 5.0
 _PATIENCE_AT_EXIT = 2.0
+_SIGNAL_CHECK = 0.25
 _RESYNC, _RETRY_NEWEST = "resync", "retry of the newest revision"
 
 
@@ -78,7 +79,9 @@ class Controller:
         self._queue.add(FETCH, "start")
         self._queue.add(PROBE, "interval")
         self._queue.start()
-        ended.wait()
+        # A signal that reaches another thread is handled only once this one wakes.
+        while not ended.wait(_SIGNAL_CHECK):
+            pass
         self._sweeps = []
         # A fetch may end before its folder is removed, unless the git host hangs.
         self._queue.shut_down({RECONCILE: None, COLLECT: None, FETCH: _PATIENCE_AT_EXIT})

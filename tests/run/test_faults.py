@@ -1,10 +1,13 @@
 """`run` through passing failures, a rollout that hangs, a hung or restored server, and a stuck pass."""
 
+import ctypes
 import shutil
+import signal
 import sys
 import threading
 from contextlib import closing
 
+import psutil
 import pytest
 
 from reconciler.sandbox import Sandbox
@@ -193,3 +196,13 @@ def test_a_replacement_waits_for_the_old_object_without_failing(origin, start, c
     cluster.patch(live("ConfigMap", "a"), {"metadata": {"finalizers": None}}, "a-controller")
     eventually(lambda: value("a") == "2")
     assert "is being deleted" not in runner.log
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a signal name a thread")
+def test_a_signal_that_reaches_another_thread_stops_it(origin, start):
+    origin.push(at("1"))
+    process = start().ready().process
+    # The oldest of the others serves HTTP, and so outlives any pass.
+    thread = psutil.Process(process.pid).threads()[1].id
+    ctypes.CDLL(None).tgkill(process.pid, thread, signal.SIGTERM)
+    assert process.wait(30) == 0
