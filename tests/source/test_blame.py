@@ -98,7 +98,7 @@ def test_what_cannot_be_told_is_a_range(repo, monkeypatch, why):
 
 
 def test_no_history_is_read_for_one_commit_or_no_change(repo, monkeypatch):
-    for method in ("commits", "files"):
+    for method in ("commits", "tree"):
         monkeypatch.delattr(History, method)
     url = repo.folder.as_uri()
     commit(repo, "first", a="1")
