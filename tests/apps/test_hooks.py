@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 
 import pytest
 
@@ -78,6 +79,8 @@ def test_a_kill_at_any_write_runs_a_hook_neither_twice_nor_never(
             proxy.rule = kill
             process = proxied.spawn("sync")
             process.communicate()
+            # The write that was under way must land, if it does, before the next sync reads.
+            time.sleep(0.5 * landed)
             proxy.rule = lambda request: None
             cluster.delete("Lease", f"reconciler.{namespace}", namespace)
             proxied.sync()
@@ -181,3 +184,22 @@ def test_run_takes_hooks_across_its_passes(teams, origin, start, live, image):
         return sum(each.get("kind") == "Job" and each["action"] in ("create", "replace") for each in lines)
 
     assert [release("1"), release("2")] == [2, 4]
+
+
+def test_run_keeps_the_old_version_behind_a_failed_hook_also_after_a_kill(
+    teams, origin, start, cluster, namespace, live, image, value
+):
+    teams.set("shop", rollout(), at("1"))
+    origin.push()
+    runner = start().ready()
+    teams.set("shop", hook(outcome="fail"), rollout(version="2"), at("1"))
+    origin.push()
+    runner.webhook()
+    ran = uid(eventually(lambda: live("Job", "migrate")))
+    runner.kill()
+    cluster.delete("Lease", f"reconciler.{namespace}", namespace)
+    runner = start().ready()
+    eventually(lambda: "Job/" in str(runner.status()["lastPass"]["errors"]))
+    cluster.delete("ConfigMap", "a", namespace)
+    eventually(lambda: value("a"))
+    assert (image(), uid(live("Job", "migrate"))) == ("1", ran)

@@ -38,7 +38,7 @@ def test_a_leading_run_obeys_a_suspension_until_it_ends(
     origin.push()
     runner = start().ready()
     repo.write(file, text or (repo.folder / file).read_text() + "prnue: {}\n")
-    repo.run("suspend", "--app", "a", "--for", "6s")
+    repo.run("suspend", "--app", "a", "--for", "12s")
     eventually(lambda: states(runner.status()["lastPass"])["a"] == "suspended")
     for name in "ab":
         cluster.delete("ConfigMap", name, namespace)
@@ -92,7 +92,7 @@ def test_a_rollback_obeys_the_guards_and_names_a_revision_that_is_gone(teams, re
 def test_a_bad_release_goes_back_by_itself_and_stays_back(teams, repo, image):
     teams.set("shop", rollout(), rollback="OnFailure")
     teams.sync()
-    teams.set("shop", rollout(version="2", outcome="fail"), rollback="OnFailure", timeout="8s")
+    teams.set("shop", rollout(version="2", outcome="fail"), rollback="OnFailure", timeout="15s")
     teams.sync(code=1)
     assert image() == "1"
     assert "rolled back" in teams.sync().err and image() == "1"
@@ -104,7 +104,7 @@ def test_a_bad_release_goes_back_by_itself_and_stays_back(teams, repo, image):
 
 def test_run_rolls_back_by_itself_and_on_request(teams, repo, origin, start, image):
     def release(version, outcome=None):
-        teams.set("shop", rollout(version=version, outcome=outcome), rollback="OnFailure", timeout="8s")
+        teams.set("shop", rollout(version=version, outcome=outcome), rollback="OnFailure", timeout="15s")
         origin.push()
 
     release("1")

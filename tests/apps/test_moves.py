@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.cluster import eventually
 from tests.support.manifests import at, config_map, spec, uid
 from tests.support.pools import worker_pool
 from tests.support.samples import KEEP, namespace_object
@@ -187,3 +188,30 @@ def test_a_namespace_is_not_deleted_over_what_another_app_leaves_in_it(teams, re
         teams.sync()
     assert "deletionTimestamp" not in cluster.get("Namespace", home)["metadata"]
     cluster.delete("Namespace", home)
+
+
+def test_run_splits_a_project_past_a_broken_receiver_and_keeps_its_shares(
+    teams, repo, origin, start, fabric, unmoved
+):
+    def arrives(*documents):
+        commit = origin.push(*documents)
+        runner.webhook()
+        eventually(lambda: runner.status()["lastPass"]["revision"] == commit)
+        fabric.settle()
+
+    fabric.pool_fields = {"capacity": 4}
+    moved = rollout(), claims("fraud", "ranker"), fabric.ask("train", 4)
+    origin.push(worker_pool(), fabric.pool(), *moved)
+    runner = start().ready()
+    fabric.settle()
+    before = unmoved("web", "compute-ranker")
+    teams.set("search", fabric.ask("tune", 4))
+    for documents in ([BROKEN], moved, [BROKEN]):
+        teams.set("fraud", *documents)
+        arrives(worker_pool(), fabric.pool())
+        assert (unmoved("web", "compute-ranker"), fabric.grants()) == (before, {"train": 4})
+    teams.drop("fraud")
+    teams.set("risk", *moved)
+    arrives()
+    assert (unmoved("web", "compute-ranker"), fabric.grants()) == (before, {"train": 4})
+    assert runner.status()["lastPass"]["errors"] == []
