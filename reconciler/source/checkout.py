@@ -5,43 +5,83 @@ import threading
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from reconciler.core import limits
 from reconciler.core.problems import Failure, Problem, failure
 from reconciler.source.artifact import ArtifactTree
 from reconciler.source.charts import Wanted, chart_in_folder
+from reconciler.source.commit import CommitTree, Walk
 from reconciler.source.folder import FolderTree
-from reconciler.source.repository import CommitTree
 from reconciler.source.snapshot import Folder, GitSource, Place, Snapshot, kind_at, names_at, paths_at
 
 if TYPE_CHECKING:
     from reconciler.source.source import Source
 
-_Tree = CommitTree | FolderTree | ArtifactTree
+_Tree = Walk | FolderTree | ArtifactTree
+
+
+class _Read(NamedTuple):
+    folder: Folder
+    size: int = 0
+    seen: tuple[str, ...] | None = None
+    """All that it hangs on in its commit. None: only reading it again can tell whether it still holds."""
+
+    def outlasts(self, changed: frozenset[str] | None) -> bool:
+        return self.seen is not None and changed is not None and changed.isdisjoint(self.seen)
+
+
+def _read_from(tree: _Tree, folder: Folder) -> _Read:
+    return _Read(
+        folder, sum(map(len, folder.files.values())), (*tree.seen,) if isinstance(tree, Walk) else None
+    )
 
 
 class Checkout:
-    def __init__(self, source: "Source", tree: CommitTree | FolderTree) -> None:
+    def __init__(
+        self, source: "Source", tree: CommitTree | FolderTree, last: "Checkout | None" = None
+    ) -> None:
+        """A folder that is as it was in the `last` one is that very folder."""
         self.source, self._tree = source, tree
+        self.commit_tree = tree if isinstance(tree, CommitTree) else None
         self.asked: dict[Place, Folder] = {}
-        self._read: dict[Place, Folder] = {}
+        self._read: dict[Place, _Read] = {}
+        self._inherited: dict[Place, _Read] = {}
+        """Until they are read. Those of this repository have nothing `seen` unless they still hold."""
+        self._root: _Read | None = None
         self._unpacked: dict[Wanted, ArtifactTree] = {}
-        self._mirrors: dict[Hashable, Mapping[str, bool]] = {}
+        self._mirrors: dict[Hashable, tuple[Mapping[str, bool], tuple[str, ...]]] = {}
         self._bytes = 0
         self._locks: dict[object, threading.RLock] = {None: threading.RLock()}
         """By origin. Several targets may load one snapshot at once."""
-        self._dated: tuple[int, Snapshot] | None = None
+        self._dated: tuple[int, list[str], Snapshot] | None = None
         self._vouched: set[tuple[Source, str]] = set()
         """The other commits that were read because they were signed."""
+        if last:
+            self._inherit(last)
 
-    def again(self) -> "Checkout":
-        """Of the same commit, where only other sources can have moved."""
-        other = Checkout(self.source, self._tree)
-        other._read = {
-            place: each for place, each in list(self._read.items()) if not (place.origin or each.problems)
-        }
-        return other
+    def _inherit(self, last: "Checkout") -> None:
+        now, was = self.commit_tree, last.commit_tree
+        changed = now.changed_since(was.commit) if now and was else None
+        # What a whole load did not ask for is forgotten.
+        self._inherited = last._read.copy() if last.asked else last._inherited | last._read
+        if changed is None or changed:
+            self._inherited |= {
+                place: _Read(each.folder)
+                for place, each in self._inherited.items()
+                if not (each.outlasts(changed) or place.origin)
+            }
+        self._root = last._root if last._root and last._root.outlasts(changed) else None
+
+    def files(self) -> Mapping[str, bytes]:
+        """The project's own."""
+        if self._root is None:
+            tree = self._own_tree()
+            self._root = _read_from(tree, Folder(tree.files(self.source.prefix)))
+        return self._root.folder.files
+
+    def _own_tree(self) -> _Tree:
+        return Walk(self._tree) if isinstance(self._tree, CommitTree) else self._tree
 
     def at(self, commit: str) -> Snapshot:
         earlier = self.source.read_commit(commit)
@@ -60,18 +100,23 @@ class Checkout:
         return folder
 
     def read(self, place: Place) -> Folder:
-        if place not in self._read:
-            with self._locks.setdefault(place.origin, threading.RLock()):
-                self._read[place] = self._read.get(place) or self._tried(place)
-        return self._read[place]
+        if not (read := self._read.get(place)):
+            with self._locks.get(place.origin) or self._locks.setdefault(place.origin, threading.RLock()):
+                if not (read := self._read.get(place)):
+                    read = self._read[place] = self._tried(place, self._inherited.pop(place, None))
+                    self._bytes += read.size
+        return read.folder
 
-    def _tried(self, place: Place) -> Folder:
+    def _tried(self, place: Place, earlier: _Read | None) -> _Read:
         try:
-            folder = self._open(place)
+            if self._bytes > limits.FOLDERS_BYTES:
+                raise failure(f"the apps' folders hold more than {limits.FOLDERS_BYTES // limits.MIB} MiB")
+            if earlier and earlier.seen is not None and not place.origin:
+                return earlier
+            read = self._open(place, earlier)
         except Failure as error:
-            return Folder(problems=error.problems)
-        self._bytes += sum(map(len, folder.files.values()))
-        return folder
+            read = _Read(Folder(problems=error.problems))
+        return read._replace(folder=earlier.folder) if earlier and earlier.folder == read.folder else read
 
     def with_revision(self, snapshot: Snapshot) -> Snapshot:
         """A working tree is dirty if anything that has been read of it so far differs from HEAD."""
@@ -79,22 +124,18 @@ class Checkout:
             return snapshot
         if not self._dated or self._dated[0] != len(self._read):
             with self._locks[None]:
-                read, opened = len(self._read), [*self._tree.outermost_opened()]
-                self._dated = read, self.source.working_revision(snapshot, opened)
-        dated = self._dated[1]
+                read, opened = len(self._read), self._tree.outermost_opened()
+                known = self._dated[2] if self._dated and self._dated[1] == opened else None
+                self._dated = read, opened, known or self.source.working_revision(snapshot, opened)
+        dated = self._dated[2]
         return (
             snapshot
             if dated.revision == snapshot.revision
             else replace(snapshot, revision=dated.revision, history=dated.history)
         )
 
-    def _open(self, place: Place) -> Folder:
-        if self._bytes > limits.FOLDERS_BYTES:
-            raise Failure(
-                Problem(f"the apps' folders hold more than {limits.FOLDERS_BYTES // limits.MIB} MiB")
-            )
-        tree: _Tree
-        tree, prefix, revision, origin = self._tree, self.source.prefix, None, place.origin
+    def _open(self, place: Place, earlier: _Read | None) -> _Read:
+        tree, prefix, revision, origin = self._own_tree(), self.source.prefix, None, place.origin
         chart = None
         if isinstance(origin, Wanted):
             chart = self.source.elsewhere.chart(origin)
@@ -104,29 +145,45 @@ class Checkout:
                     hint="--offline locks what is cached",
                 )
             if origin.layer is None:
-                return Folder(chart=chart)
+                return _Read(Folder(chart=chart))
             tree = self._unpacked[origin] = self._unpacked.get(origin) or ArtifactTree(chart.files)
             prefix = ""
         elif isinstance(origin, GitSource):
-            (tree, revision), prefix = self.source.elsewhere.repository(origin), ""
+            (commit, revision), prefix = self.source.elsewhere.repository(origin), ""
             if place.read == "signature":
                 other = self.source.elsewhere.source(origin)
                 other.check_tip(revision.commit)
                 self._vouched.add((other, revision.commit))
-                return Folder(revision=revision)
+                return _Read(Folder(revision=revision))
+            if (
+                earlier
+                and (was := earlier.folder.revision)
+                and earlier.outlasts(commit.changed_since(was.commit))
+            ):
+                return earlier._replace(folder=replace(earlier.folder, revision=revision))
+            tree = Walk(commit)
         elif origin:
             tree, prefix = FolderTree(Path(origin)), ""
         if isinstance(place.read, Wanted):
-            if (key := (origin, place.path)) not in self._mirrors:
-                self._mirrors[key] = _entries(tree, prefix, place)
-            return _mirrored_chart(tree, prefix, place, place.read, self._mirrors[key])
-        if place.read == "kind":
-            return Folder(revision=revision, kind=kind_at(tree, prefix, place), chart=chart)
-        if place.read == "names":
-            return Folder(dict.fromkeys(names_at(tree, prefix, place), b""), revision)
-        if place.read == "paths":
-            return Folder(dict.fromkeys(paths_at(tree, prefix, place), b""), revision)
-        return Folder(tree.files(prefix, place), revision)
+            folder = _mirrored_chart(tree, prefix, place, place.read, self._mirror(tree, prefix, place))
+        elif place.read == "kind":
+            folder = Folder(revision=revision, kind=kind_at(tree, prefix, place), chart=chart)
+        elif place.read == "names":
+            folder = Folder(dict.fromkeys(names_at(tree, prefix, place), b""), revision)
+        elif place.read == "paths":
+            folder = Folder(dict.fromkeys(paths_at(tree, prefix, place), b""), revision)
+        else:
+            folder = Folder(tree.files(prefix, place), revision)
+        return _read_from(tree, folder)
+
+    def _mirror(self, tree: _Tree, prefix: str, place: Place) -> Mapping[str, bool]:
+        """Listed once for all its charts, each of which hangs on that."""
+        seen = tree.seen if isinstance(tree, Walk) else []
+        if (key := (place.origin, place.path)) in self._mirrors:
+            seen += self._mirrors[key][1]
+        else:
+            self._mirrors[key] = _entries(tree, prefix, place), (*seen,)
+        return self._mirrors[key][0]
 
 
 def _inside(place: Place, path: str) -> Place:

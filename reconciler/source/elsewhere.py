@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, cast
 from reconciler.core.problems import Failure, failure
 from reconciler.core.state import Revision
 from reconciler.source.charts import Chart, Wanted, fetch_chart
-from reconciler.source.repository import CommitTree
+from reconciler.source.commit import CommitTree
 from reconciler.source.snapshot import GitSource
 
 if TYPE_CHECKING:

@@ -1,17 +1,18 @@
 """A working tree."""
 
 import os
-import posixpath
 import stat
 from collections.abc import Collection
 from pathlib import Path
 
 from reconciler.source.snapshot import Node, Place, read_files
 
+_CHUNK = 64 * 1024
+
 
 class FolderTree:
     def __init__(self, top: Path, submodules: Collection[str] = ()) -> None:
-        self._top, self._submodules = top, submodules
+        self._top, self._submodules = str(top), submodules
         self._opened: set[str] = set()
 
     def files(self, prefix: str, place: Place | None = None) -> dict[str, bytes]:
@@ -19,7 +20,7 @@ class FolderTree:
 
     def outermost_opened(self) -> list[str]:
         """Paths that cover everything read so far, wherever links have led."""
-        return sorted(path for path in self._opened if posixpath.dirname(path) not in self._opened)
+        return sorted(path for path in self._opened if path.rpartition("/")[0] not in self._opened)
 
     def node(self, path: str) -> Node | None:
         try:
@@ -37,8 +38,15 @@ class FolderTree:
         return os.listdir(self._open(path))  # noqa: PTH208
 
     def read(self, path: str) -> bytes:
-        with open(self._open(path), "rb", buffering=0) as file:  # noqa: PTH123
-            return file.read()
+        # A file object would make twice as many system calls.
+        file = os.open(self._open(path), os.O_RDONLY)
+        try:
+            parts = []
+            while part := os.read(file, _CHUNK):
+                parts.append(part)
+            return b"".join(parts)
+        finally:
+            os.close(file)
 
     def link_target(self, path: str) -> str:
         return Path(self._open(path)).readlink().as_posix()

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from reconciler.core.state import Revision
+from reconciler.source.commit import CommitTree
 
 if TYPE_CHECKING:
     from reconciler.source.remote import Remote
-    from reconciler.source.repository import CommitTree, Repository
+    from reconciler.source.repository import Repository
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,6 @@ class History:
     def revision(self, commit: str) -> Revision:
         return self.repository.revision(commit)
 
-    def tree(self, commit: str) -> "CommitTree | None":
+    def tree(self, commit: str) -> CommitTree | None:
         """None if the project did not exist then."""
-        return self.repository.tree(commit) if self.repository.has(commit, self.prefix) else None
+        return CommitTree.of(self.repository, commit) if self.repository.has(commit, self.prefix) else None

@@ -4,25 +4,22 @@ import os
 import posixpath
 import subprocess
 import time
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from io import BytesIO
-from itertools import dropwhile
+from itertools import accumulate
 from pathlib import Path
 
 from reconciler import process
-from reconciler.core.limits import MIB
 from reconciler.core.problems import Failure, failure
 from reconciler.core.state import Revision
 from reconciler.source.refs import is_id
-from reconciler.source.snapshot import ROOTS, Node, Place, Unreadable, read_files
+from reconciler.source.snapshot import ROOTS
 
 TIMEOUT = 120.0
 _ANCESTORS = 100
-_LONGEST_LINK = 4096
-_READS_ALONE = 4
-_FILE_AHEAD, _STEP_AHEAD, _MOST_AHEAD = MIB // 4, 2 * MIB, 32 * MIB
+_MOST_PATHSPECS = 32
 _ENVIRONMENT = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",
@@ -32,7 +29,10 @@ _ENVIRONMENT = {
     # An id means what was signed under it, whatever refs/replace says.
     "GIT_NO_REPLACE_OBJECTS": "1",
 }
-_NODE_TYPES = {"040000": Node("folder"), "120000": Node("link"), "160000": Node("other")}
+FOLDER, _ABSENT = "040000", "000000"
+
+Entry = tuple[str, str, bytes, int | None]
+"""A path with its mode, its id and the size of its blob, if the repository has one."""
 
 
 class GitFailed(Failure):
@@ -144,14 +144,23 @@ class Repository:
         commit = self.lookup("HEAD")
         if commit is None:
             return None
-        paths = {f":(literal){path}" for path in (*(posixpath.join(prefix, root) for root in ROOTS), *read)}
-        changed = self.run("status", "--porcelain", "--ignored", "--untracked-files=all", "--", *paths)
+        paths = {*(posixpath.join(prefix, root) for root in ROOTS), *read}
+        if len(paths) > _MOST_PATHSPECS:
+            # Git would hold each file against each path.
+            listed = self._status(_covering(paths), "-z", "--no-renames").split("\0")
+            paths = _near(paths, [each[3:].rstrip("/") for each in listed if each])
         # A hidden file counts only where it was read by its name.
         dirty = any(
-            not line.startswith(("!!", "??")) or "/." not in line or f":(literal){line[3:]}" in paths
-            for line in changed.splitlines()
+            not line.startswith(("!!", "??")) or "/." not in line or line[3:] in paths
+            for line in (self._status(paths).splitlines() if paths else ())
         )
         return replace(self.revision(commit), dirty=dirty)
+
+    def _status(self, paths: Iterable[str], *options: str) -> str:
+        pathspecs = (f":(literal){path}" for path in paths)
+        return self.run(
+            "status", "--porcelain", "--ignored", "--untracked-files=all", *options, "--", *pathspecs
+        )
 
     def uncommitted(self) -> tuple[list[str], list[str]]:
         """The files that differ from HEAD, and those that git neither tracks nor ignores."""
@@ -172,8 +181,32 @@ class Repository:
     def has(self, commit: str, folder: str) -> bool:
         return not folder or bool(self.run("ls-tree", commit, "--", folder))
 
-    def tree(self, commit: str) -> "CommitTree":
-        return CommitTree(self, self.run("ls-tree", "-r", "-t", "-z", "--long", "--full-tree", commit))
+    def entries(self, commit: str) -> Iterator[Entry]:
+        listed = self.run("ls-tree", "-r", "-t", "-z", "--long", "--full-tree", commit)
+        for line in filter(None, listed.split("\0")):
+            details, _, path = line.partition("\t")
+            mode, _, blob, size = details.split()
+            yield path, mode, blob.encode(), int(size) if size.isdigit() else None
+
+    def difference(self, old: str, new: str) -> tuple[set[str], list[Entry]]:
+        """What goes and what comes. A changed file does both, and a folder that stays does neither."""
+        options = ("-r", "-t", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
+        fields = self.run("diff-tree", *options, old, new, "--").split("\0")[:-1]
+        gone, come = set(), []
+        for details, path in zip(fields[::2], fields[1::2], strict=True):
+            was, mode, _, blob, _ = details[1:].split()
+            if was == mode == FOLDER:
+                continue
+            if was != _ABSENT:
+                gone.add(path)
+            if mode != _ABSENT:
+                come.append((path, mode, blob.encode()))
+        asked = b"".join(blob + b"\n" for *_, blob in come)
+        answers = self._run("cat-file", "--batch-check", "--buffer", stdin=asked) if come else b""
+        sizes = (line.split()[-1] for line in answers.splitlines())
+        return gone, [
+            (*each, int(size) if size.isdigit() else None) for each, size in zip(come, sizes, strict=True)
+        ]
 
     def contents(self, ids: Mapping[str, bytes]) -> dict[str, bytes]:
         asked = b"".join(blob + b"\n" for blob in ids.values())
@@ -188,71 +221,22 @@ class Repository:
         return contents
 
 
-class CommitTree:
-    """A file reads as the id of its blob."""
+def _covering(paths: Collection[str]) -> Collection[str]:
+    """A few folders that hold them all. None at all stand for the whole repository."""
+    steps = [path.split("/") for path in paths]
+    for depth in range(max(map(len, steps)) - 1, 0, -1):
+        if len(folders := {"/".join(each[:depth]) for each in steps}) <= _MOST_PATHSPECS:
+            return folders
+    return ()
 
-    def __init__(self, repository: Repository, listing: str) -> None:
-        self._repository = repository
-        self._links: dict[str, bytes] = {}
-        self._nodes = {"": (Node("folder"), "")}
-        self._ahead: dict[bytes, bytes] = {}
-        self._reads = self._bytes_ahead = 0
-        self._children: dict[str, list[str]] = {}
-        for line in filter(None, listing.split("\0")):
-            details, _, path = line.partition("\t")
-            mode, _, blob, size = details.split()
-            # The size of a blob that the repository lacks is "BAD".
-            node = _NODE_TYPES.get(mode) or Node("file", int(size) if size.isdigit() else 0)
-            self._nodes[path] = (node, blob)
-            if node.type == "link" and size.isdigit() and int(size) <= _LONGEST_LINK:
-                self._links[path] = blob.encode()
-            folder, _, name = path.rpartition("/")
-            self._children.setdefault(folder, []).append(name)
 
-    def files(self, prefix: str, place: Place | None = None) -> dict[str, bytes]:
-        """The walk gives ids, so that one process reads all the blobs, and only those within the limits."""
-        try:
-            return self._contents(read_files(self, prefix, place))
-        except Unreadable as error:
-            error.files = self._repository.contents(error.files)
-            raise
+def _near(paths: Iterable[str], others: Iterable[str]) -> set[str]:
+    """Those that are, hold or lie in one of the `others`."""
 
-    def _contents(self, ids: Mapping[str, bytes]) -> dict[str, bytes]:
-        """Who asks for many places would start a process for each, so what follows is read along."""
-        if not (missing := {path: blob for path, blob in ids.items() if blob not in self._ahead}):
-            return {path: self._ahead[blob] for path, blob in ids.items()}
-        self._reads += 1
-        ahead = self._following(next(iter(missing.values()))) if self._reads > _READS_ALONE else {}
-        found = self._repository.contents(missing | ahead)
-        self._ahead |= {blob: found[key] for key, blob in ahead.items()}
-        return {path: found[path] if path in missing else self._ahead[blob] for path, blob in ids.items()}
+    def way_to(path: str) -> list[str]:
+        # Git on macOS reports names composed.
+        return [*accumulate(unicodedata.normalize("NFC", path).split("/"), "{}/{}".format)]
 
-    def _following(self, first: bytes) -> dict[str, bytes]:
-        """By keys that no path can be."""
-        found, most = {}, min(self._bytes_ahead + _STEP_AHEAD, _MOST_AHEAD)
-        start = first.decode()
-        for node, blob in dropwhile(lambda each: each[1] != start, self._nodes.values()):
-            if 0 < node.size <= _FILE_AHEAD and blob.encode() not in self._ahead and f"/{blob}" not in found:
-                if self._bytes_ahead + node.size > most:
-                    break
-                self._bytes_ahead += node.size
-                found[f"/{blob}"] = blob.encode()
-        return found
-
-    def node(self, path: str) -> Node | None:
-        return self._nodes[path][0] if path in self._nodes else None
-
-    def names(self, path: str) -> list[str]:
-        return self._children.get(path, [])
-
-    def read(self, path: str) -> bytes:
-        return self._nodes[path][1].encode()
-
-    def link_target(self, path: str) -> str:
-        if path not in self._links:
-            raise failure("the link points at nothing")
-        return os.fsdecode(self._targets[path])
-
-    @cached_property
-    def _targets(self) -> dict[str, bytes]:
-        return self._repository.contents(self._links)
+    ways = [*map(way_to, others)]
+    ends, passed = {way[-1] for way in ways}, {step for way in ways for step in way}
+    return {path for path in paths if (way := way_to(path))[-1] in passed or not ends.isdisjoint(way)}

@@ -14,13 +14,14 @@ from reconciler.core.state import Revision
 from reconciler.source.address import is_url, origin_of, parse_address, same_repository, without_credentials
 from reconciler.source.charts import Wanted
 from reconciler.source.checkout import Checkout
+from reconciler.source.commit import CommitTree
 from reconciler.source.elsewhere import Elsewhere
 from reconciler.source.folder import FolderTree
 from reconciler.source.history import History
 from reconciler.source.login import Login
 from reconciler.source.refs import in_words, is_id, meanings, split_ref
 from reconciler.source.remote import Remote
-from reconciler.source.repository import CommitTree, Repository
+from reconciler.source.repository import Repository
 from reconciler.source.signed import TAGS, Signatures, Untrusted
 from reconciler.source.signers import Signers, folders_holding
 from reconciler.source.snapshot import GitSource, Snapshot
@@ -109,26 +110,33 @@ class Source:
     def read(self) -> Snapshot:
         """The source as it is now.
 
-        Where nothing that was asked of the last one has changed, that very snapshot.
+        Where nothing that was asked of the last one has changed, that very snapshot. Otherwise each
+        folder that is as it was is that very folder.
         """
         is_committed = self._remote or self._ref or self.terms.signers
         last, commit = self._last, self._resolve(self._ref or "HEAD") if is_committed else None
         if commit and self.terms.signers:
             self._admit(commit)
-        if commit and last and last.revision and last.revision.commit == commit and last.checkout:
-            fresh = replace(last, checkout=last.checkout.again())
+        before = last.checkout if last else None
+        if commit:
+            checkout = Checkout(
+                self, CommitTree.of(self._repository, commit, before.commit_tree if before else None), before
+            )
+            known = last.revision if last else None
+            revision = known if known and known.commit == commit else self._repository.revision(commit)
+            fresh = Snapshot(checkout.files(), revision, self._prefix, self._history, checkout)
         else:
-            fresh = self._snapshot(commit) if commit else self._working_tree()
-        asked = dict(last.checkout.asked) if last and last.checkout else {}
+            checkout = Checkout(self, self._working_tree(), before)
+            fresh = Snapshot(checkout.files(), None, self._prefix, None, checkout)
+        asked = dict(before.asked) if before else {}
         self.elsewhere.refetch(
-            {place.origin for place in asked if isinstance(place.origin, GitSource | Wanted)}
+            {origin for origin in {place.origin for place in asked} if isinstance(origin, GitSource | Wanted)}
         )
-        if fresh.checkout:
-            # This also takes the reading off whoever loads the snapshot.
-            changed = [place for place, folder in asked.items() if fresh.checkout.read(place) != folder]
-            fresh = fresh.checkout.with_revision(fresh)
-            if last and last.checkout and not changed and fresh == last.checkout.with_revision(last):
-                return last
+        # This also takes the reading off whoever loads the snapshot.
+        changed = [place for place, folder in asked.items() if checkout.read(place) is not folder]
+        fresh = checkout.with_revision(fresh)
+        if last and before and not changed and fresh == before.with_revision(last):
+            return last
         self._last = fresh
         return fresh
 
@@ -142,17 +150,18 @@ class Source:
         if problem := self.distrust(commit):
             raise Failure(problem)
         tree = history.tree(commit)
-        files = tree.files(self._prefix) if tree else {}
-        return Snapshot(
-            files, history.revision(commit), self._prefix, checkout=Checkout(self, tree) if tree else None
-        )
+        checkout = Checkout(self, tree) if tree else None
+        files = checkout.files() if checkout else {}
+        return Snapshot(files, history.revision(commit), self._prefix, checkout=checkout)
 
     def tip(self, known: tuple[CommitTree, Revision] | None) -> tuple[CommitTree, Revision]:
         """That very one, if its ref has not moved."""
         commit = self._resolve(self._ref or "HEAD")
         if known and known[1].commit == commit:
             return known
-        return self._repository.tree(commit), self._repository.revision(commit)
+        return CommitTree.of(
+            self._repository, commit, known[0] if known else None
+        ), self._repository.revision(commit)
 
     def check_tip(self, commit: str) -> None:
         """Raises unless the commit that the ref has led to is signed, or the ref is a tag that is."""
@@ -237,10 +246,9 @@ class Source:
         credentials = origin.login or (self._credentials if is_ours else None)
         return Source(origin.url, origin.ref, "", credentials, Terms(signers=self.terms.signers))
 
-    def _working_tree(self) -> Snapshot:
+    def _working_tree(self) -> FolderTree:
         has_submodules = all((self._top / name).exists() for name in (".git", ".gitmodules"))
-        tree = FolderTree(self._top, self._repository.submodules() if has_submodules else ())
-        return Snapshot(tree.files(self._prefix), None, self._prefix, None, Checkout(self, tree))
+        return FolderTree(self._top, self._repository.submodules() if has_submodules else ())
 
     def working_revision(self, snapshot: Snapshot, read: Iterable[str]) -> Snapshot:
         with suppress(Failure):
@@ -303,10 +311,6 @@ class Source:
             raise failure(f"{where} has no {in_words(meant)} any more", hint="restore it, or change --ref")
         hint = "name one with --ref" if self._remote else "fetch it first"
         raise failure(f"{where} has no {in_words(ref)}", hint=hint)
-
-    def _snapshot(self, commit: str) -> Snapshot:
-        tree, revision = self._repository.tree(commit), self._repository.revision(commit)
-        return Snapshot(tree.files(self._prefix), revision, self._prefix, self._history, Checkout(self, tree))
 
     @property
     def _history(self) -> History:
