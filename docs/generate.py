@@ -21,7 +21,8 @@ WORDS = {"string": "text", "integer": "whole number", "object": "map", "array": 
 
 
 def commands(group, path="reconciler"):
-    for name, command in group.commands.items():
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
         if hasattr(command, "commands"):
             yield from commands(command, f"{path} {name}")
         else:

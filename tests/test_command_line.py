@@ -16,7 +16,9 @@ from tests.support.manifests import config_map, manifest
 TOP = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("name", [name for name in typer.main.get_command(app).commands if name != "sandbox"])
+@pytest.mark.parametrize(
+    "name", [name for name in typer.main.get_command(app).list_commands(None) if name != "sandbox"]
+)
 def test_each_commands_help_has_examples(offline, name):
     assert re.search(rf"Examples:\n +reconciler {name}", offline.run(name, "--help").out)
 

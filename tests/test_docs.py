@@ -63,5 +63,5 @@ def test_links_lead_somewhere_and_commands_parse(page):
     for line in re.findall(r"^ *reconciler ([^|#&>\n]+)", shell, re.MULTILINE):
         command, words = typer.main.get_command(app), shlex.split(line)
         while hasattr(command, "commands"):
-            command = command.commands[words.pop(0)]
+            command = command.get_command(None, words.pop(0))
         command.make_context("reconciler", words)

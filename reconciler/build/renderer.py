@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from multiprocessing import Pipe
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reconciler.core import limits
@@ -131,6 +130,8 @@ class Renderer:
 class _Worker:
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self.scope: Scope | None = None
+        from multiprocessing import Pipe
+
         self._connection, theirs = Pipe()
         with theirs:
             # It gets no token from the environment, and -P keeps the repository off its import path.

@@ -6,37 +6,50 @@ import os
 import re
 import sys
 import traceback
+from importlib import import_module
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
 from reconciler import __version__
-from reconciler.cli import (
-    apps,
-    demo,
-    destroy,
-    gc,
-    init,
-    install,
-    lock,
-    operating,
-    plan,
-    preview,
-    render,
-    run,
-    sandbox,
-    schema,
-    status,
-    sync,
-    validate,
-)
 from reconciler.cli.groups import flattened
 
 _KNOWN_ELSEWHERE_AS = {"apply": "sync", "diff": "plan", "get": "status", "template": "render"}
+# In the order of the help. Each is a function of that name, in a file of that name or in operating.py.
+_OPERATING = ("history", "suspend", "resume", "rollback", "rerun")
+_COMMANDS = (
+    *("init", "validate", "render", "plan", "preview", "sync", "status", "gc", "apps", "lock"),
+    *_OPERATING,
+    *("destroy", "run", "install", "schema", "demo", "sandbox"),
+)
+
+
+def _built(name: str) -> Any:
+    module = import_module(f"{__name__}.{'operating' if name in _OPERATING else name}")
+    holder = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
+    if name == "sandbox":
+        holder.add_typer(module.app, name=name)
+    else:
+        command = getattr(module, name)
+        first_sentence = re.split(r"(?<=[.?])\s", command.__doc__ or "")[0]
+        holder.command(short_help=" ".join(first_sentence.split()))(flattened(command))
+    return typer.main.get_group(holder).commands[name]
 
 
 class _Commands(TyperGroup):
+    """Builds a command when it is asked for, as building them all would slow every start."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        # Typer looks among those that are built for what a wrong name may have meant.
+        for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
+            if name not in self.commands:
+                self.add_command(_built(name))
+        return super().get_command(ctx, cmd_name)
+
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if (ours := _KNOWN_ELSEWHERE_AS.get(args[0])) and not ctx.resilient_parsing:
             ctx.fail(f"No such command {args[0]!r}. Did you mean {ours!r}?")
@@ -61,31 +74,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (
-    init.init,
-    validate.validate,
-    render.render,
-    plan.plan,
-    preview.preview,
-    sync.sync,
-    status.status,
-    gc.gc,
-    apps.apps,
-    lock.lock,
-    operating.history,
-    operating.suspend,
-    operating.resume,
-    operating.rollback,
-    operating.rerun,
-    destroy.destroy,
-    run.run,
-    install.install,
-    schema.schema,
-    demo.demo,
-):
-    first_sentence = re.split(r"(?<=[.?])\s", command.__doc__ or "")[0]
-    app.command(short_help=" ".join(first_sentence.split()))(flattened(command))
-app.add_typer(sandbox.app, name="sandbox")
 
 
 def _print_version(asked: bool) -> None:
@@ -124,6 +112,8 @@ def main() -> None:
     # A pass makes millions of objects and hardly a cycle, so the default pace of collection is waste.
     garbage_collector.set_threshold(100_000, 10, 10)
     atexit.register(garbage_collector.freeze)
+    # We use none, and the search for them reads the metadata of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     try:
         with ending_children():
             app(prog_name="reconciler")

@@ -13,7 +13,6 @@ from reconciler.core import seen
 from reconciler.core.problems import Failure
 from reconciler.report.document import Json, failure_document, result_document
 from reconciler.report.logs import PlainFormatter
-from reconciler.report.markdown import markdown
 from reconciler.report.terminal import SYNC, Verb, remark_lines, result_lines
 from reconciler.spec.yaml_writer import write_documents
 
@@ -47,7 +46,7 @@ def reporting(output: str = "text") -> Iterator[None]:
         if output == "json":
             print_json(failure_document(error.problems))
         elif output == "markdown":
-            typer.echo(markdown(failure_document(error.problems)), nl=False)
+            _print_markdown(failure_document(error.problems))
         raise
 
 
@@ -58,6 +57,12 @@ def print_lines(lines: Iterable[str], *, err: bool = False) -> None:
 
 def print_json(document: Any) -> None:
     typer.echo(json.dumps(document, indent=2))
+
+
+def _print_markdown(document: Json) -> None:
+    from reconciler.report.markdown import markdown
+
+    typer.echo(markdown(document), nl=False)
 
 
 def print_manifests(manifests: list[Json], output: str) -> None:
@@ -72,7 +77,7 @@ def show(document: Json, output: str, lines: Iterable[str]) -> None:
     if output == "json":
         print_json(document)
     elif output == "markdown":
-        typer.echo(markdown(document), nl=False)
+        _print_markdown(document)
     else:
         print_lines(lines)
     print_lines(remark_lines(document), err=True)

@@ -10,6 +10,7 @@ from reconciler.core import wellknown
 
 Manifest = dict[str, Any]
 Path = tuple[str | int, ...]
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
 
 class ObjectRef(NamedTuple):
@@ -140,8 +141,7 @@ def clone(value: Any) -> Any:
 
 
 def digest(value: Any, length: int = 20) -> str:
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()[:length]
+    return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:length]
 
 
 def format_path(path: Path) -> str:

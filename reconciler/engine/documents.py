@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from reconciler.apps.app import Contents
@@ -31,6 +31,7 @@ from reconciler.spec.settings import Settings
 from reconciler.spec.yaml_reader import decode, read_documents
 
 _DOCUMENT_FILE = re.compile(r".*\.(?:ya?ml|json)(?:\.j2|\.jinja2?)?", re.IGNORECASE | re.DOTALL)
+_FOLDED_MARKERS = frozenset(map(str.casefold, MARKERS))
 _MOST_PROBLEMS = 1000
 _ENVELOPE = ("apiVersion", "kind", "metadata", "spec")
 _METADATA = ("name", "namespace", "labels", "annotations")
@@ -126,6 +127,7 @@ class FolderLoader:
     _found: Contents = field(default_factory=Contents)
     _count: int = 0
     _values: int = 0
+    _copied: int = 0
     _keys: dict[str, Document] = field(default_factory=dict)
 
     def load(self, claimed: Collection[str] = (), *, templates: bool = True) -> Contents:
@@ -136,8 +138,8 @@ class FolderLoader:
         included = {*self.settings.included(file for file in names if file.startswith("specs/"))}
         whole, by_file, claimed, mistakes = Contents(), {}, {*claimed}, 0
         for file in names:
-            if (file.startswith("specs/") and file not in included) or not claimed.isdisjoint(
-                _folders_above(file)
+            if (file.startswith("specs/") and file not in included) or (
+                claimed and not claimed.isdisjoint(_folders_above(file))
             ):
                 continue
             by_file[file] = self._found = Contents()
@@ -223,7 +225,7 @@ class FolderLoader:
             for file in by_file
         }
         own: set[str] = set()
-        while free := {file for file, claims in left.items() if claims.isdisjoint(left)}:
+        while free := {file for file, claims in left.items() if left.keys().isdisjoint(claims)}:
             own |= free
             left = {
                 file: claims for file, claims in left.items() if file not in free and claims.isdisjoint(free)
@@ -240,7 +242,7 @@ class FolderLoader:
         content = self.files[file]
         if file.lower().endswith((".jinja", ".jinja2")):
             raise failure("a template is not read under this name", Location(file), "end it in .j2")
-        if posixpath.basename(file).casefold() in map(str.casefold, MARKERS) and is_marker(file, content):
+        if posixpath.basename(file).casefold() in _FOLDED_MARKERS and is_marker(file, content):
             hint = "declare an App with its folder as `path`, or exclude it"
             raise failure(
                 "a chart or a kustomization is built only at the top of an app's folder",
@@ -261,16 +263,27 @@ class FolderLoader:
     def _add(self, documents: Iterable[Document], problems: Iterable[Problem] = ()) -> None:
         self._found.problems += problems
         for document in documents:
-            self._values, self._count = self._values + document.size, self._count + 1
-            if self._count > limits.OBJECTS or self._values > limits.VALUES:
-                size = f"{limits.OBJECTS:,} documents or {limits.VALUES:,} values"
-                raise _TooMuch(Problem(f"the project has more than {size}", document.location, "split it"))
+            self._count_in(document)
             try:
                 self._add_document(document if document.app == self.app else replace(document, app=self.app))
             except Failure as error:
                 if isinstance(error, _TooMuch | Exhausted):
                     raise
                 self._found.problems += error.problems
+
+    def _count_in(self, document: Document) -> None:
+        self._count += 1
+        self._values += document.size
+        self._copied += document.copied
+        if self._count > limits.OBJECTS:
+            excess = f"{limits.OBJECTS:,} documents"
+        elif self._copied > limits.VALUES:
+            excess = f"{limits.VALUES:,} values that come from aliases"
+        elif self._values > limits.VALUES + limits.VALUES_FOR_A_DOCUMENT * self._count:
+            excess = f"{limits.VALUES:,} values, plus {limits.VALUES_FOR_A_DOCUMENT} for each document"
+        else:
+            return
+        raise _TooMuch(Problem(f"the project has more than {excess}", document.location, "split it"))
 
     def _add_document(self, document: Document) -> None:
         kind, version = document.body["kind"], document.body["apiVersion"]
@@ -360,11 +373,14 @@ def _named_paths(declaration: Document) -> Iterator[object]:
         yield from (dig(each, "path", default=each) for each in (named if isinstance(named, list) else ()))
 
 
-def _folders_above(file: str) -> Iterator[str]:
+def _folders_above(file: str) -> tuple[str, ...]:
     """And the file itself, since an app may name one."""
-    yield file
-    while file := posixpath.dirname(file):
-        yield file
+    return file, *_with_parents(posixpath.dirname(file))
+
+
+@lru_cache(maxsize=256)
+def _with_parents(folder: str) -> tuple[str, ...]:
+    return _folders_above(folder) if folder else ()
 
 
 def _envelope_faults(

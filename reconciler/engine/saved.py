@@ -18,7 +18,11 @@ PLAN_AGAIN = "make a new plan with `reconciler plan --out`, and review that"
 
 class _Stored(BaseModel):
     model_config = ConfigDict(
-        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, frozen=True
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        frozen=True,
+        defer_build=True,
     )
 
 

@@ -9,7 +9,6 @@ from reconciler.build.tree import Cluster
 from reconciler.core.problems import Failure
 from reconciler.core.state import ROOT
 from reconciler.engine.reading import Findings, Reading
-from reconciler.engine.rendering import rendered
 from reconciler.engine.sources import Form
 
 _KEPT = 4
@@ -59,6 +58,8 @@ def sketched(
 def _sketched(
     reading: Reading, forms: Sequence[Form], plain: Contents | None, declaring: Sequence[Clue]
 ) -> Sketch:
+    from reconciler.engine.rendering import rendered
+
     app = reading.app
     key = (
         Sketch,

@@ -3,12 +3,15 @@
 import logging
 import os
 import re
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from reconciler.core import seen
 from reconciler.core.problems import failure
-from reconciler.notify.ledger import Message
 from reconciler.spec.notify import VARIABLE_PREFIX
+
+if TYPE_CHECKING:
+    from reconciler.notify.ledger import Message
 
 _TYPES = {"failed": "failure", "recovered": "success", "rolledBack": "warning", "drift": "warning"}
 
@@ -25,7 +28,7 @@ def urls() -> dict[str, str]:
     return found
 
 
-def deliver(url: str, message: Message) -> None:
+def deliver(url: str, message: "Message") -> None:
     try:
         why = _attempt(url, message)
     except Exception as error:
@@ -34,7 +37,7 @@ def deliver(url: str, message: Message) -> None:
         raise failure(why)
 
 
-def _attempt(url: str, message: Message) -> str:
+def _attempt(url: str, message: "Message") -> str:
     # Its warnings go into the result, for their HTTP status, and into no log.
     logging.getLogger("apprise").propagate = False
     logging.getLogger("apprise").setLevel(logging.WARNING)

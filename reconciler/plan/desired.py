@@ -62,7 +62,8 @@ class Desired:
 
     def steady(self, manifest: Manifest) -> Manifest:
         """Without what another rendering would generate differently."""
-        steady: Manifest = blanked(manifest, self.document.generated, "")
+        generated = self.document.generated
+        steady: Manifest = blanked(manifest, generated, "") if generated else manifest
         return steady
 
     def change(self, action: Action, reason: str = "", changes: Sequence[FieldChange] = ()) -> Change:

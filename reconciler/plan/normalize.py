@@ -2,7 +2,7 @@
 
 from typing import TypeVar, cast
 
-from reconciler.core.objects import JOB, Manifest, ObjectRef, Path, annotations_of, dig
+from reconciler.core.objects import JOB, Manifest, Path, annotations_of, dig, group_of
 from reconciler.plan.fields import without
 from reconciler.spec.builtin_kinds import is_builtin
 
@@ -30,19 +30,21 @@ def normalized(manifest: Manifest, *, exported: bool) -> Manifest:
     """The very same map where nothing has to go. An `exported` one was copied from a live object."""
     stale: list[Path] = [
         ("metadata", "annotations", key)
-        for key in _CONTROLLERS_ANNOTATIONS.intersection(annotations_of(manifest))
+        for key in annotations_of(manifest)
+        if key in _CONTROLLERS_ANNOTATIONS
     ]
-    ref = ObjectRef.of(manifest)
+    group = group_of(manifest["apiVersion"])
     if exported:
         # With the UID of an owner that is gone, the object would be collected as often as it is created.
         stale.append(("metadata", "ownerReferences"))
-    if ref.group_kind == JOB and not dig(manifest, "spec", "manualSelector"):
+    if (group, manifest["kind"]) == JOB and not dig(manifest, "spec", "manualSelector"):
         holders = (("metadata", "labels"), ("spec", "template", "metadata", "labels"))
         stale += [(*at, key) for at in holders for key in _JOB_UID_LABELS if dig(manifest, *at, key)]
         if any(dig(manifest, "spec", "selector", "matchLabels", key) for key in _JOB_UID_LABELS):
             stale.append(("spec", "selector"))
-    manifest = cast(Manifest, without(manifest, stale))
-    if is_builtin(ref.group):
+    if stale:
+        manifest = without(manifest, stale)
+    if is_builtin(group):
         manifest = without_nulls(manifest)
     elif (metadata := without_nulls(manifest["metadata"])) is not manifest["metadata"]:
         # Elsewhere in a custom resource a null can mean something, such as a chart's value switched off.
@@ -52,11 +54,23 @@ def normalized(manifest: Manifest, *, exported: bool) -> Manifest:
 
 def without_nulls(value: Value) -> Value:
     """As for kubectl, a null in a map is an absent key. An apply would store it as "0" or as empty text."""
+    if not _holds_null(value):
+        return value
     if isinstance(value, dict):
-        kept = {key: without_nulls(item) for key, item in value.items() if item is not None}
-        same = len(kept) == len(value) and all(kept[key] is value[key] for key in kept)
-        return value if same else cast(Value, kept)
-    if isinstance(value, list):
-        items = [without_nulls(item) for item in value]
-        return value if all(new is old for new, old in zip(items, value, strict=True)) else cast(Value, items)
-    return value
+        return cast(Value, {key: without_nulls(item) for key, item in value.items() if item is not None})
+    return cast(Value, [without_nulls(item) for item in cast(list[object], value)])
+
+
+def _holds_null(value: object) -> bool:
+    """In a map, at any depth."""
+    pending = [value]
+    for each in pending:
+        if type(each) is str:
+            continue
+        if isinstance(each, dict):
+            if None in each.values():
+                return True
+            pending += each.values()
+        elif isinstance(each, list):
+            pending += each
+    return False

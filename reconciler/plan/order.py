@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 
 from reconciler.core import wellknown
@@ -36,13 +37,18 @@ class Stage(IntEnum):
 
 
 def stage_of(ref: ObjectRef) -> Stage:
-    if ref.group_kind in (NAMESPACE, CRD):
+    return _stage_of_kind(ref.group, ref.kind)
+
+
+@lru_cache(maxsize=1024)
+def _stage_of_kind(group: str, kind: str) -> Stage:
+    if (group, kind) in (NAMESPACE, CRD):
         return Stage.DEFINITIONS
-    if ref.kind in _CONFIGURATION or ref.kind.endswith("Class"):
+    if kind in _CONFIGURATION or kind.endswith("Class"):
         return Stage.CONFIGURATION
-    if ref.kind in _AFTER_CONFIGURATION:
+    if kind in _AFTER_CONFIGURATION:
         return Stage.BINDINGS
-    return Stage.INTERCEPTORS if ref.group in _INTERCEPTORS else Stage.WORKLOADS
+    return Stage.INTERCEPTORS if group in _INTERCEPTORS else Stage.WORKLOADS
 
 
 @dataclass(frozen=True)
@@ -67,9 +73,10 @@ def order(objects: Mapping[ObjectRef, Desired], specs: Iterable[str]) -> Order:
     stated = _stated_needs(objects, specs)
     crds = defined_kinds(objects.values())
     needs = {}
-    for ref in objects:
-        home, crd = ObjectRef(*NAMESPACE, "", ref.namespace), crds.get(ref.group_kind)
-        implied = [home, *([crd.ref] if crd else []), *restart_sources(objects[ref])]
+    homes = {name: ObjectRef(*NAMESPACE, "", name) for name in {ref.namespace for ref in objects}}
+    for ref, each in objects.items():
+        crd = crds.get(ref.group_kind)
+        implied = [homes[ref.namespace], *([crd.ref] if crd else []), *restart_sources(each)]
         needs[ref] = stated.get(ref, []) + [need for need in implied if need in objects]
     waves = {ref: wave for ref, each in objects.items() if (wave := wave_of(each.manifest)) is not None}
     if waves:
@@ -78,12 +85,11 @@ def order(objects: Mapping[ObjectRef, Desired], specs: Iterable[str]) -> Order:
         in_order = TopologicalSorter(needs).static_order() if stated else sorted(objects, key=stage_of)
         ranks: dict[ObjectRef, tuple[int, int, int]] = {}
         for ref in in_order:
-            ranks[ref] = max(
-                [
-                    (waves.get(ref, 0), int(stage_of(ref)), 0),
-                    *((*ranks[need][:2], ranks[need][2] + 1) for need in needs[ref]),
-                ]
-            )
+            rank = waves.get(ref, 0), int(stage_of(ref)), 0
+            for need in needs[ref]:
+                wave, stage, depth = ranks[need]
+                rank = max(rank, (wave, stage, depth + 1))
+            ranks[ref] = rank
     except CycleError as error:
         cycle = error.args[1][::-1]
         first = objects[next(ref for ref in cycle if ref in stated)]

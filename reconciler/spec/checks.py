@@ -18,6 +18,7 @@ from reconciler.spec.references import parse_references
 
 _Fault = tuple[Path, str, str]
 _MOST_FAULTS = 100
+_TEXT = (str, type(None))
 _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 _NAME = re.compile(r"(?!\.\.?$)[^/%\x00-\x1f]+")
@@ -54,9 +55,9 @@ def _identity_faults(document: Document) -> Iterator[_Fault]:
     body = document.body
     if not isinstance(body, dict):
         yield (), f"a document must be a map, not {describe(body)}", "start it with apiVersion and kind"
-    elif dig(body, "sops", "mac") and _stays_encrypted(document) and body.get("kind") == "Secret":
+    elif (mac := dig(body, "sops", "mac")) and _stays_encrypted(document) and body.get("kind") == "Secret":
         yield (), "this Secret is encrypted, and its app decrypts nothing", "turn decryption on for the app"
-    elif dig(body, "sops", "mac") and not _stays_encrypted(document):
+    elif mac and not _stays_encrypted(document):
         yield (
             (),
             "this is encrypted with SOPS, but is not a whole file as sops wrote it",
@@ -91,18 +92,25 @@ def _required(body: dict[str, Any], path: Path, form: re.Pattern[str], advice: s
 def _metadata_faults(body: dict[str, Any]) -> Iterator[_Fault]:
     metadata = body["metadata"]
     namespace = metadata.get("namespace")
-    if not isinstance(namespace, str | None):
+    if not isinstance(namespace, _TEXT):
         yield _not_text(("metadata", "namespace"), namespace)
     elif namespace and not is_dns_label(namespace):
         yield ("metadata", "namespace"), "is not a valid name", "use lower-case letters, digits and dashes"
-    yield from _text_map_faults(body, ("metadata", "labels"))
-    yield from _text_map_faults(body, ("metadata", "annotations"))
-    if dig(metadata, "labels", wellknown.PART_OF):
-        yield ("metadata", "labels", wellknown.PART_OF), "is set by whoever syncs the object", "remove it"
-    for key in wellknown.USER_ANNOTATIONS:
-        if dig(metadata, "labels", key) is not None:
-            yield ("metadata", "labels", key), "has no effect as a label", "move it to metadata.annotations"
-    annotations = metadata.get("annotations")
+    labels, annotations = metadata.get("labels"), metadata.get("annotations")
+    if labels is not None:
+        yield from _text_map_faults(body, ("metadata", "labels"))
+    if annotations is not None:
+        yield from _text_map_faults(body, ("metadata", "annotations"))
+    if isinstance(labels, dict):
+        if labels.get(wellknown.PART_OF):
+            yield ("metadata", "labels", wellknown.PART_OF), "is set by whoever syncs the object", "remove it"
+        for key in wellknown.USER_ANNOTATIONS:
+            if labels.get(key) is not None:
+                yield (
+                    ("metadata", "labels", key),
+                    "has no effect as a label",
+                    "move it to metadata.annotations",
+                )
     for key, value in annotations.items() if isinstance(annotations, dict) else ():
         if key.casefold().startswith(f"{wellknown.API_GROUP}/") and isinstance(value, str):
             yield from _annotation_faults(key, value)
@@ -132,7 +140,8 @@ def _content_faults(body: dict[str, Any]) -> Iterator[_Fault]:
     group, kind = group_kind = group_of(body["apiVersion"]), body["kind"]
     home, proper = BY_FOLDED_KIND.get(kind.casefold(), group_kind)
     if (
-        dig(body, "metadata", "annotations", wellknown.RESTART_ON)
+        "annotations" in body["metadata"]
+        and dig(body, "metadata", "annotations", wellknown.RESTART_ON)
         and group != wellknown.API_GROUP
         and group_kind not in ROLLING
     ):
@@ -159,22 +168,24 @@ def _content_faults(body: dict[str, Any]) -> Iterator[_Fault]:
         for field in ("labels", "annotations") if template else ():
             yield from _text_map_faults(body, (*template, "metadata", field))
         for field in ("containers", "initContainers"):
-            for path, _ in _items(body, (*template, "spec", field)):
-                yield from _container_faults(body, path)
+            for path, container in _items(dig(body, *template, "spec"), (*template, "spec"), field):
+                yield from _container_faults(container, path)
 
 
-def _container_faults(body: dict[str, Any], at: Path) -> Iterator[_Fault]:
+def _container_faults(container: Any, at: Path) -> Iterator[_Fault]:
     for field in ("command", "args"):
-        yield from (_not_text(p, word) for p, word in _items(body, (*at, field)) if not isinstance(word, str))
+        yield from (
+            _not_text(p, word) for p, word in _items(container, at, field) if not isinstance(word, str)
+        )
     seen = set()
-    for path, variable in _items(body, (*at, "env")):
+    for path, variable in _items(container, at, "env"):
         name, value = str(dig(variable, "name")), dig(variable, "value", default="")
         if not isinstance(value, str):
             yield _not_text((*path, "value"), value)
         if name in seen:
             yield path, f"the variable {name} is set twice", "server-side apply refuses that; remove one"
         seen.add(name)
-    for path, port in _items(body, (*at, "ports")):
+    for path, port in _items(container, at, "ports"):
         name = f"{dig(port, 'containerPort')}/{dig(port, 'protocol', default='TCP')}"
         if name in seen:
             yield path, f"the port {name} is listed twice", "server-side apply refuses that; remove one"
@@ -189,10 +200,11 @@ def _base64_faults(body: dict[str, Any]) -> Iterator[_Fault]:
             yield ("data", key), "is not base64", "put plain text under stringData"
 
 
-def _items(body: dict[str, Any], path: Path) -> Iterator[tuple[Path, Any]]:
-    items = dig(body, *path)
-    for index, item in enumerate(items if isinstance(items, list) else ()):
-        yield (*path, index), item
+def _items(holder: Any, at: Path, field: str) -> list[tuple[Path, Any]]:
+    items = holder.get(field) if isinstance(holder, dict) else None
+    return (
+        [((*at, field, index), item) for index, item in enumerate(items)] if isinstance(items, list) else []
+    )
 
 
 def _text_map_faults(body: dict[str, Any], path: Path) -> Iterator[_Fault]:
@@ -201,7 +213,7 @@ def _text_map_faults(body: dict[str, Any], path: Path) -> Iterator[_Fault]:
         yield path, f"must be a map, not {describe(entries)}", ""
         return
     for key, value in entries.items():
-        if not isinstance(value, str | None):
+        if not isinstance(value, _TEXT):
             yield _not_text((*path, key), value)
 
 

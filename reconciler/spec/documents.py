@@ -12,7 +12,7 @@ from reconciler.core.state import ROOT
 from reconciler.spec.yaml_reader import TOO_MANY_DOCUMENTS, Parsed, Text
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Document:
     body: Any
     location: Location
@@ -24,6 +24,8 @@ class Document:
     """The specs whose templates emitted it, outermost first. `location` is then the outermost's."""
     size: int = 0
     """How many values it holds. The items of a List share them evenly."""
+    copied: int = 0
+    """How many of those come from aliases."""
     app: str = ROOT
     hidden: tuple[str, ...] = ()
     """The paths, as a diff writes them, of what follows from secret values. An empty one stands for all."""
@@ -46,7 +48,10 @@ class Document:
 
 def documents_in(text: Text, parsed: Iterable[Parsed]) -> list[Document]:
     """With List kinds replaced by their items."""
-    whole = (Document(each.value, each.location, text, each.number, size=each.size) for each in parsed)
+    whole = (
+        Document(each.value, each.location, text, each.number, size=each.size, copied=each.copied)
+        for each in parsed
+    )
     documents = list(islice(chain.from_iterable(map(_flatten, whole)), limits.OBJECTS + 1))
     if len(documents) > limits.OBJECTS:
         raise failure(TOO_MANY_DOCUMENTS, documents[-1].location, "split the project")
@@ -68,5 +73,7 @@ def _flatten(document: Document) -> Iterator[Document]:
             item = {"apiVersion": body.get("apiVersion"), "kind": kind.removesuffix("List")} | item
         prefix = (*document.prefix, "items", index)
         location = document.text.locate(document.number, prefix)
-        size = document.size // len(body["items"])
-        yield from _flatten(replace(document, body=item, location=location, prefix=prefix, size=size))
+        size, copied = (each // len(body["items"]) for each in (document.size, document.copied))
+        yield from _flatten(
+            replace(document, body=item, location=location, prefix=prefix, size=size, copied=copied)
+        )

@@ -26,13 +26,13 @@ from reconciler.spec.documents import Document
 
 
 class Model(BaseModel):
+    # The text under a field describes it in the schemas; see schemas.py.
     model_config = ConfigDict(
         alias_generator=to_camel,
         extra="forbid",
         strict=True,
         frozen=True,
         defer_build=True,
-        use_attribute_docstrings=True,
         serialize_by_alias=True,
     )
 

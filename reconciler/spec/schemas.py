@@ -1,6 +1,9 @@
 """JSON Schemas for editors, from the models that `validate` uses."""
 
-from collections.abc import Mapping
+import ast
+import inspect
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
@@ -15,9 +18,29 @@ _DIALECT = {"$schema": GenerateJsonSchema.schema_dialect}
 _TEXT_MAP = {"type": "object", "additionalProperties": {"type": "string"}}
 
 
-class _WithoutTitles(GenerateJsonSchema):
+class _ForEditors(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def model_schema(self, schema: Any) -> dict[str, Any]:
+        """Pydantic's `use_attribute_docstrings` would read the source of every model at every start."""
+        described, model = super().model_schema(schema), schema["cls"]
+        texts = dict(
+            pair for each in reversed(model.__mro__) if issubclass(each, Model) for pair in _docstrings(each)
+        )
+        for name, field in model.model_fields.items():
+            if name in texts:
+                described["properties"][field.alias].setdefault("description", texts[name])
+        return described
+
+
+def _docstrings(model: type[Model]) -> Iterator[tuple[str, str]]:
+    """Of the fields that this very class declares."""
+    [definition] = ast.parse(inspect.getsource(model)).body
+    for pair in pairwise(ast.iter_child_nodes(definition)):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                yield name, inspect.cleandoc(text)
 
 
 def all_schemas(models: Mapping[str, type[Model]]) -> dict[str, Any]:
@@ -27,7 +50,7 @@ def all_schemas(models: Mapping[str, type[Model]]) -> dict[str, Any]:
 
 
 def schema_of(model: type[Model]) -> dict[str, Any]:
-    return model.model_json_schema(schema_generator=_WithoutTitles)
+    return model.model_json_schema(schema_generator=_ForEditors)
 
 
 def _of_kind(kind: str, model: type[Model]) -> dict[str, Any]:

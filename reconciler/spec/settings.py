@@ -148,7 +148,7 @@ class Target(Model):
     """Files under specs/ to leave out, in .gitignore's syntax."""
     mirrors: dict[Word, Annotated[str, Field(min_length=1)]] = {}
     """From the start of a source's URL to another URL, or to a folder."""
-    prune: Prune = Field(default_factory=lambda: Prune.model_validate({}))
+    prune: Prune = Field(default_factory=Prune.model_construct)
     ignore: list[Ignore] = []
     """Fields left to someone else, in the diff and in the apply."""
     health: list[HealthRule] = []

@@ -9,9 +9,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ruamel.yaml import events
 from ruamel.yaml.cyaml import CParser
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import (
+    AliasEvent,
+    DocumentStartEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+)
 
 from reconciler.core import limits
 from reconciler.core.objects import Path, clone
@@ -28,18 +36,24 @@ _Lines = tuple[int, "dict[str | int, _Lines] | None"]
 """The line of a value, and those of the values in it."""
 _TAG = "tag:yaml.org,2002:"
 _ESCAPED_PAIR = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
-_INNER_COLON = re.compile(r"""(?<![\s"'\]}]):(?![ \t\r\n\x85\u2028\u2029]|\Z)""")
+# It starts with the colon, so that the search can leap from one to the next.
+_INNER_COLON = re.compile(r""":(?<![\s"'\]}]:)(?![ \t\r\n\x85\u2028\u2029]|\Z)""")
 _NONCHARACTERS = [chr(code) for code in range(0xFDD0, 0xFDF0)]
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Text:
     """YAML, and where each of its lines was written."""
 
     file: str
-    content: str
+    written: str | bytes
+    """Bytes are UTF-8. They are the snapshot's own, so that a file is not held twice."""
     origins: tuple[Location, ...] = ()
+
+    @property
+    def content(self) -> str:
+        return self.written if isinstance(self.written, str) else self.written.decode()
 
     def location(self, line_index: int) -> Location:
         if self.origins:
@@ -62,18 +76,22 @@ class Parsed(NamedTuple):
     location: Location
     size: int
     """How many values it holds, as `measure` counts them."""
+    copied: int
+    """How many of those come from aliases."""
 
 
 def decode(file: str, content: bytes) -> Text:
+    encoding = json.detect_encoding(content)
     try:
-        text = content.decode(json.detect_encoding(content))
+        text = content.decode(encoding)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise failure("this is not UTF-8 text", Location(file, line), "save the file as UTF-8") from None
-    if file.lower().endswith(".json"):
+    if file.lower().endswith(".json") and _ESCAPED_PAIR.search(text):
         # JSON's one construct that YAML lacks.
         text = _ESCAPED_PAIR.sub(lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], text)
-    return Text(file, text)
+        return Text(file, text)
+    return Text(file, content if encoding == "utf-8" else text)
 
 
 def read_documents(
@@ -102,25 +120,35 @@ def _parser(content: str) -> tuple[Callable[[], Any], str]:
     return CParser(_INNER_COLON.sub(colon, content)).get_event, colon
 
 
+@lru_cache(maxsize=4096)
+def _word(text: str) -> str | None:
+    """The one copy of a text that means itself, quoted or not. Most scalars are the same few words."""
+    try:
+        # What stands for a colon or a placeholder is not ASCII.
+        return text if text.isascii() and resolve_plain(text) is text else None
+    except ValueError:
+        return None
+
+
 class _Builder:
     def __init__(self, text: Text, fill: Fill | None, literal_keys: bool, last_wins: bool) -> None:
         self._last_wins = last_wins
         self._text, self._fill, self._literal_keys = text, fill, literal_keys
-        self._next, self._colon = _parser(text.content)
+        content = text.content
+        self._next, self._colon = _parser(content)
         self._anchors: dict[str, Any] = {}
-        self._words: dict[str, Any] = {}
-        self._size = 0
-        self._alias_budget = limits.ALIAS_VALUES + len(text.content)
+        self._size = self._copied = 0
+        self._most_copied = limits.ALIAS_VALUES + len(content)
 
     def documents(self) -> list[Parsed]:
         found = []
         number = 0
         while (event := self._next()) is not None:
-            if type(event) is events.DocumentStartEvent:
-                first, before = self._next(), self._size
+            if type(event) is DocumentStartEvent:
+                first, size, copied = self._next(), self._size, self._copied
                 if (value := self._value(first, 0)) is not None:
                     location = self._text.location(first.start_mark.line)
-                    found.append(Parsed(value, number, location, self._size - before))
+                    found.append(Parsed(value, number, location, self._size - size, self._copied - copied))
                 number += 1
                 if number > limits.OBJECTS:
                     raise self._error(first, TOO_MANY_DOCUMENTS, "split the project")
@@ -131,19 +159,19 @@ class _Builder:
         self._size += 1
         if self._size > limits.FILE_VALUES:
             raise self._error(event, f"the file holds more than {limits.FILE_VALUES:,} values", "split it")
-        if kind is events.ScalarEvent:
-            # Most scalars are the same few words again and again.
-            if not (event.implicit[0] and (value := self._words.get(event.value))):
+        value: Any
+        if kind is ScalarEvent:
+            if event.tag or len(text := event.value) >= 32 or not (value := _word(text)):
                 value = self._scalar(event)
-        elif kind is events.AliasEvent:
+        elif kind is AliasEvent:
             return self._copy_of(event, depth)
         elif depth >= limits.NESTING:
             raise self._error(event, f"nested more than {limits.NESTING} deep")
-        elif kind is events.MappingStartEvent:
+        elif kind is MappingStartEvent:
             value = self._mapping(depth + 1)
         else:
             value = []
-            while type(item := self._next()) is not events.SequenceEndEvent:
+            while type(item := self._next()) is not SequenceEndEvent:
                 value.append(self._value(item, depth + 1))
         if event.anchor:
             self._anchors[event.anchor] = value
@@ -158,10 +186,7 @@ class _Builder:
                 return value
             self._size += len(text) // 32
             if event.implicit[0]:
-                value = resolve_plain(text)
-                if type(value) is str and len(text) < 32:
-                    value = self._words[event.value] = sys.intern(value)
-                return value
+                return resolve_plain(text)
             if event.implicit[1] or event.tag in (f"{_TAG}str", f"{_TAG}timestamp"):
                 return text
             if event.tag == f"{_TAG}binary":
@@ -175,30 +200,33 @@ class _Builder:
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         merged: set[str] = set()
-        while type(event := self._next()) is not events.MappingEndEvent:
-            key = self._value(event, depth)
+        next_event, value_of = self._next, self._value
+        while type(event := next_event()) is not MappingEndEvent:
+            key = value_of(event, depth)
             if type(key) is not str:
                 key = self._key_text(key, event)
-            elif key.startswith("\xa0") and getattr(event, "implicit", (False,))[0]:
+            elif not key.isascii() and key[0] == "\xa0" and getattr(event, "implicit", (False,))[0]:
                 raise self._error(event, "a no-break space cannot indent YAML", "retype the line's spaces")
             elif key == "<<" and getattr(event, "implicit", (False,))[0]:
                 incoming = self._merge(event, depth)
                 merged |= incoming.keys() - mapping.keys()
                 mapping.update(incoming)
                 continue
+            elif len(key) >= 32:
+                key = sys.intern(key)
             if key in mapping and not self._last_wins:
                 if key not in merged:
                     hint = "put --- between documents" if key == "apiVersion" else "remove one"
                     raise self._error(event, f"the key {key[:80]} stands twice in one map", hint)
                 merged.remove(key)
-            mapping[key] = self._value(self._next(), depth)
+            mapping[key] = value_of(next_event(), depth)
         return mapping
 
     def _key_text(self, key: Any, event: Any) -> str:
         if key is None or isinstance(key, dict | list):
             hint = "quote a value that starts with {{, or name the file *.yaml.j2 to have it rendered"
             raise self._error(event, "a key must be text", hint)
-        if self._literal_keys and type(event) is events.ScalarEvent:
+        if self._literal_keys and type(event) is ScalarEvent:
             return str(event.value)
         return as_text(key) if isinstance(key, bool | str) else json.dumps(key)
 
@@ -214,9 +242,13 @@ class _Builder:
             raise self._error(event, "the alias has no anchor before it", "quote a value that starts with *")
         value = self._anchors[event.anchor]
         size, height = measure(value)
-        self._alias_budget -= size
+        self._copied += size
         self._size += size
-        if self._alias_budget < 0 or self._size > limits.FILE_VALUES or depth + height > limits.NESTING:
+        if (
+            self._copied > self._most_copied
+            or self._size > limits.FILE_VALUES
+            or depth + height > limits.NESTING
+        ):
             raise self._error(event, "aliases expand to too much", "use a template to repeat things")
         return clone(value)
 
@@ -261,18 +293,18 @@ def _lines_of(text: Text) -> list[_Lines]:
 
     def walk(event: Any, line: int) -> _Lines:
         inner: dict[str | int, _Lines] = {}
-        if type(event) is events.MappingStartEvent:
-            while type(key := next_event()) is not events.MappingEndEvent:
+        if type(event) is MappingStartEvent:
+            while type(key := next_event()) is not MappingEndEvent:
                 name = getattr(key, "value", "").replace(colon, ":")
                 inner[name] = walk(next_event(), key.start_mark.line)
-        elif type(event) is events.SequenceStartEvent:
-            while type(item := next_event()) is not events.SequenceEndEvent:
+        elif type(event) is SequenceStartEvent:
+            while type(item := next_event()) is not SequenceEndEvent:
                 inner[len(inner)] = walk(item, item.start_mark.line)
         return line, inner or None
 
     documents = []
     while (event := next_event()) is not None:
-        if type(event) is events.DocumentStartEvent:
+        if type(event) is DocumentStartEvent:
             first = next_event()
             documents.append(walk(first, first.start_mark.line))
     return documents

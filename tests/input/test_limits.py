@@ -33,7 +33,7 @@ def own_kind(text, count=1):
 
 EXCESSES = {
     "file size": (lambda: plain("#" * (limits.FILE_BYTES + 1)), "larger than 16 MiB"),
-    "project size": (lambda: {f"specs/{i}.yaml": "#" * NEARLY_A_FILE for i in range(6)}, "64 MiB"),
+    "project size": (lambda: {f"specs/{i}.yaml": "#" * NEARLY_A_FILE for i in range(17)}, "256 MiB"),
     "nesting": (lambda: plain("[" * 1_000_000), "nested more than 100"),
     "nested folders": (lambda: {"specs/" + "a/" * 102 + "a.yaml": HEAD}, "100 deep"),
     "aliases": (lambda: plain(LAUGHS), "aliases expand"),
@@ -46,8 +46,8 @@ EXCESSES = {
         },
         "3,000,000 values",
     ),
-    "documents": (lambda: plain("--- a\n" * (limits.OBJECTS + 1)), "100,000 documents"),
-    "items of a list": (lambda: plain("kind: List\nitems:\n" + "- a\n" * 200_000), "100,000 documents"),
+    "documents": (lambda: plain("--- a\n" * (limits.OBJECTS + 1)), "120,000 documents"),
+    "items of a list": (lambda: plain("kind: List\nitems:\n" + "- a\n" * 200_000), "120,000 documents"),
     "a kind that emits itself": (lambda: own_kind(BOX % "{{ metadata.name }}x"), "10 deep"),
     "a kind that multiplies": (
         lambda: own_kind("{% for i in range(9) %}" + BOX % "{{ metadata.name }}{{ i }}" + "{% endfor %}"),
@@ -85,10 +85,10 @@ def test_an_excess_is_refused(offline, files, said):
 
 
 def test_links_cannot_multiply_files_past_the_limit(offline):
-    for index in range(400):
+    for index in range(510):
         offline.write(f"specs/notes/{index}.txt", "a")
         (offline.folder / f"specs/{index}").symlink_to("notes")
-    assert "100,000 files" in offline.command("validate", code=1, preexec_fn=cap).err
+    assert "250,000 files" in offline.command("validate", code=1, preexec_fn=cap).err
 
 
 def test_a_flood_of_mistakes_is_cut_short(offline):

@@ -70,7 +70,7 @@ def _manifests(record: Manifest) -> list[Manifest]:
     try:
         packed = base64.b64decode(base64.b64decode(record["data"]["release"]))
         release: Mapping[str, str] = json.loads(
-            zlib.decompressobj(wbits=31).decompress(packed, limits.REPOSITORY_BYTES)
+            zlib.decompressobj(wbits=31).decompress(packed, limits.BUILD_BYTES)
         )
         text = Text(name, release.get("manifest", ""))
     except (ValueError, LookupError, AttributeError, zlib.error):

@@ -13,17 +13,17 @@ from reconciler.core.problems import Location, failure
 
 def unpack(archive: bytes, location: Location) -> dict[str, bytes]:
     """By their paths below its top folder."""
-    too_large = failure(f"the archive unpacks to more than {limits.REPOSITORY_BYTES >> 20} MiB", location)
+    too_large = failure(f"the archive unpacks to more than {limits.BUILD_BYTES >> 20} MiB", location)
     files = {}
     try:
-        plain = gzip.GzipFile(fileobj=io.BytesIO(archive)).read(limits.REPOSITORY_BYTES + 1)
-        if len(plain) > limits.REPOSITORY_BYTES:
+        plain = gzip.GzipFile(fileobj=io.BytesIO(archive)).read(limits.BUILD_BYTES + 1)
+        if len(plain) > limits.BUILD_BYTES:
             raise too_large
         with tarfile.open(fileobj=io.BytesIO(plain), mode="r:") as tar:
             for number, member in enumerate(tar):
                 name = member.name.replace("\\", "/")
-                if number >= limits.FILES:
-                    raise failure(f"the archive holds more than {limits.FILES:,} files", location)
+                if number >= limits.BUILD_FILES:
+                    raise failure(f"the archive holds more than {limits.BUILD_FILES:,} files", location)
                 if name.startswith("/") or ".." in name.split("/"):
                     raise failure(f"{name[:200]} lies outside the archive", location)
                 if member.isdir():

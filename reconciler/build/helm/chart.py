@@ -162,8 +162,8 @@ class _Loader:
             raise failure(f"subcharts nest more than {DEPTH} deep", here, "does a chart depend on itself?")
         if self._charts > CHARTS:
             raise failure(f"the chart has more than {CHARTS} subcharts", here)
-        if self._files > limits.FILES or self._bytes > limits.REPOSITORY_BYTES:
-            most = f"{limits.FILES:,} files or {limits.REPOSITORY_BYTES >> 20} MiB"
+        if self._files > limits.BUILD_FILES or self._bytes > limits.BUILD_BYTES:
+            most = f"{limits.BUILD_FILES:,} files or {limits.BUILD_BYTES >> 20} MiB"
             raise failure(f"the chart and its subcharts hold more than {most}", here)
 
 

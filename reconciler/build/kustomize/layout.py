@@ -37,16 +37,16 @@ class Layout:
         self._bytes = self._values = 0
 
     def add(self, source: Place | None, location: Location | None) -> Copy:
-        if len(self.copies) >= limits.FILES:
-            raise failure(f"the kustomization takes in more than {limits.FILES:,} files")
+        if len(self.copies) >= limits.BUILD_FILES:
+            raise failure(f"the kustomization takes in more than {limits.BUILD_FILES:,} files")
         copy = Copy(f"_copy{len(self.copies)}_", source, location)
         self.copies[copy.name] = copy
         return copy
 
     def write(self, folder: Copy, name: str, content: bytes) -> None:
         self._bytes += len(content)
-        if self._bytes > limits.REPOSITORY_BYTES:
-            raise failure(f"the kustomization takes in more than {limits.REPOSITORY_BYTES // limits.MIB} MiB")
+        if self._bytes > limits.BUILD_BYTES:
+            raise failure(f"the kustomization takes in more than {limits.BUILD_BYTES // limits.MIB} MiB")
         self.files[f"{folder.name}/{name}"] = content
 
     def count(self, documents: Sequence[Document]) -> None:

@@ -118,7 +118,7 @@ class Place(NamedTuple):
 
     def text(self) -> Text:
         text = decode(str(self), self.read())
-        return replace(text, content=text.content.replace("\r\n", "\n"))
+        return replace(text, written=text.content.replace("\r\n", "\n"))
 
 
 _COMMIT = "commit the file, or name a repository's folder as https://host/org/repo//folder?ref=v1"

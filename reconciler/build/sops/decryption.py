@@ -8,7 +8,6 @@ from pathlib import Path
 from reconciler.build.sops import formats, keys
 from reconciler.build.sops.services import LOCAL, Vetted, vet
 from reconciler.core.problems import Failure, Location, Problem
-from reconciler.programs import confined
 
 _NO_KEY = 128
 _ALTERED = (24, 25, 51, 52)
@@ -28,6 +27,8 @@ class Damaged(Failure):
 
 def decrypt(name: str, content: bytes, *, checks_mac: bool = True) -> bytes:
     """Each value is authenticated by itself. The MAC also covers what is not encrypted, or was removed."""
+    from reconciler.programs import confined
+
     sealed = formats.read(name, content)
     vetted = vet(sealed.metadata, os.environ.get("VAULT_ADDR", ""))
     if not vetted.kinds:
