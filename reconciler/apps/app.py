@@ -1,6 +1,5 @@
 """One app at one revision."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -8,8 +7,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from reconciler.core.controls import Rollback
-from reconciler.core.objects import ObjectRef, digest, is_secret
+from reconciler.core.objects import CRD, ObjectRef, Resource, dig, digest, git_id, is_secret
 from reconciler.core.problems import Location, Problem
+from reconciler.core.receipts import Basis, Receipt
 from reconciler.core.state import ROOT, Pin, Revision
 from reconciler.core.wellknown import API_GROUP
 from reconciler.kinds import PACKAGE_OF
@@ -71,11 +71,13 @@ class Contents:
     """It is yet to be built, and until then it does not load."""
     is_unbuilt: bool = False
     """A preview has no need of it, so it is empty."""
+    receipt: Receipt | None = None
+    """Set in a shell, which has only the specs and warnings. Its `inputs` are the app's recorded digest."""
 
     @property
     def is_empty(self) -> bool:
         has_specs = any(spec.kind in PACKAGE_OF for spec in self.specs)
-        given = self.manifests or self.children or self.definitions or self.spared
+        given = self.manifests or self.children or self.definitions or self.spared or self.receipt
         return not (given or has_specs or self.is_partial)
 
     @cached_property
@@ -90,10 +92,6 @@ class Contents:
     @cached_property
     def file_ids(self) -> str:
         return digest({file: git_id(content) for file, content in self.files.items()})
-
-
-def git_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +140,9 @@ class App:
     takes_stand_ins: bool = False
     is_removed: bool = False
     """Git has dropped it, and it is here for its on-delete hooks alone."""
+    basis: Basis | None = None
+    is_leaf: bool = False
+    """A shell could stand for it."""
 
     @property
     def ref(self) -> ObjectRef:
@@ -175,6 +176,11 @@ class App:
         return bool(self.allow or self.account)
 
     @property
+    def is_shell(self) -> bool:
+        """Its receipt stands for its files, which were neither parsed nor rendered."""
+        return self.contents.receipt is not None
+
+    @property
     def is_gated(self) -> bool:
         return self.setback is not None and self.setback.halt is Halt.GATED
 
@@ -188,10 +194,28 @@ class App:
         return self.declaration.location if self.declaration else None
 
     @cached_property
+    def defined_kinds(self) -> tuple[Resource, ...]:
+        """Those that its CRDs serve."""
+        if receipt := self.contents.receipt:
+            return receipt.kinds
+        bodies = (each.body for each in self.contents.manifests if each.body["kind"] == CRD[1])
+        return tuple(
+            Resource(
+                f"{spec['group']}/{name}",
+                spec["names"]["kind"],
+                spec["names"]["plural"],
+                spec["scope"] != "Cluster",
+            )
+            for spec in (each["spec"] for each in bodies if ObjectRef.of(each).group_kind == CRD)
+            for version in spec["versions"]
+            if (name := dig(version, "name")) and dig(version, "served")
+        )
+
+    @cached_property
     def digest(self) -> str:
         own = self.contents.inputs or digest([self.contents.digest, self.settings.namespace])
         made = self.made_namespace.body if self.made_namespace and self.spec.namespace_metadata else None
-        if not (self.unseen or made):
+        if self.contents.receipt or not (self.unseen or made):
             return own
         in_git, *rest = own.split(".")
         return ".".join((digest([in_git, self.unseen, made], 12), *rest))

@@ -8,6 +8,7 @@ from typing import Any
 
 from reconciler.apps import history
 from reconciler.apps.app import App, Halt, Standing
+from reconciler.apps.dormancy import Dormant
 from reconciler.apps.ownership import Ownership
 from reconciler.apps.standing import dependencies, in_order, leaves_objects
 from reconciler.apps.takeover.rules import owners_named
@@ -16,7 +17,7 @@ from reconciler.core.controls import Suspension
 from reconciler.core.facts import Facts, Found
 from reconciler.core.intent import Part
 from reconciler.core.memo import Memo
-from reconciler.core.objects import ObjectRef, is_kept
+from reconciler.core.objects import Manifest, ObjectRef, is_kept
 from reconciler.core.problems import Problem, of_app
 from reconciler.core.state import ROOT, AppRecord, Entry, KeptSpec, State
 from reconciler.core.text import some
@@ -43,6 +44,9 @@ class Resolved:
     shared: Collection[str]
     """Specs of apps that are left out, whose objects the specs of the others change."""
     facts: Facts
+    wanted: Sequence[Desired] = ()
+    """All that those apps declare, also where another owns it."""
+    dormant: Dormant = field(default_factory=Dormant)
 
     @property
     def apps(self) -> Mapping[str, App]:
@@ -86,6 +90,12 @@ class ProjectPlan:
     """The apps that a gate holds, with no version to enforce meanwhile."""
     wake_at: Collection[float] = ()
     """When a gate may open."""
+    resting: Sequence[str] = ()
+    """The dormant apps that count as applied, with nothing to do."""
+    needed: Collection[str] = ()
+    """The apps whose health another's change waits for."""
+    secrets: Sequence[Manifest] = ()
+    """Those of the dormant apps."""
 
     @cached_property
     def state(self) -> State:
@@ -209,13 +219,16 @@ class _Planner:
 
     def plan(self) -> ProjectPlan:
         resolved, state, parts = self._resolved, self._state, {}
-        for name in reversed(in_order(self._apps)[0]):
+        dormant, names = resolved.dormant, in_order(self._apps)[0]
+        resting = [name for name in names if name in dormant and name not in resolved.standing]
+        for name in (name for name in reversed(names) if name not in dormant):
             if name not in resolved.standing or (self._objects[name] or self._entries[name]):
                 parts[name] = self._plan(self._apps[name])
         for name in {*self._apps, *state.apps} - self._records.keys():
             self._records[name] = history.lagging(state, name, self._apps.get(name))
-        for name, app in self._apps.items() if len(self._apps) > 1 else ():
-            self._records[name] = replace(self._records[name], files=resolved.ownership.files_of(app))
+        for name in self._apps.keys() - dormant.names if len(self._apps) > 1 else ():
+            files = resolved.ownership.files_of(self._apps[name])
+            self._records[name] = replace(self._records[name], files=files)
         for name, record in state.apps.items():
             is_gone = self._policy.destroy == "delete" or not (
                 name in self._apps or name in resolved.standing
@@ -225,7 +238,9 @@ class _Planner:
                 self._warnings.append(Problem(message))
         # With nothing applied, a kind's decisions are not acted on.
         memory, kept = (
-            (self._desired.resolution.remember, resolved.kept) if parts else (state.memory, state.specs)
+            (self._desired.resolution.remember, resolved.kept)
+            if parts or resting
+            else (state.memory, state.specs)
         )
         rest = State(
             self._entries[None], memory, self._desired.revision or state.revision, self._records, kept
@@ -243,6 +258,8 @@ class _Planner:
             dict(reversed(parts.items())),
             rest,
             [*own.warnings, *self._warnings],
+            resting=resting,
+            needed=self._needed,
         )
 
     def _divide(self) -> None:

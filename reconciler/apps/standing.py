@@ -172,7 +172,7 @@ def with_dependants(
                     why,
                     (apps[name].problem("dependsOn", f"not applied: {why}"),) * bool(is_failure),
                 )
-    for name in {*state.apps, *(entry.app for entry in state.entries.values())}:
+    for name in {*state.apps, *state.shards}:
         if name != ROOT and (name not in apps or apps[name].is_removed):
             parent = _declarer(name, apps, state)
             unknown = (

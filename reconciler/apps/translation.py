@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
-from reconciler.apps.app import App, Contents, git_id
+from reconciler.apps.app import App, Contents
 from reconciler.apps.clues import Clue
-from reconciler.core.objects import Manifest, ObjectRef, digest
+from reconciler.core.objects import Manifest, ObjectRef, digest, git_id
 from reconciler.core.problems import Problem
 from reconciler.core.wellknown import API_VERSION
-from reconciler.plan.places import inside, scalars
+from reconciler.plan.places import blanked, inside, scalars
 from reconciler.spec.app import APP
 from reconciler.spec.documents import Document
 from reconciler.spec.settings import Ignore, Settings
@@ -134,5 +134,13 @@ class Translator(Protocol):
     def root(self, around: Around, origin: Document) -> Declaration:
         """With an empty name. It is asked again once the root's own objects are known."""
 
+    def bearing(self, app: App, around: Around) -> object:
+        """As JSON, what `translate` goes by beside the App, where that has nothing which it `defines`."""
+
     def translate(self, app: App, around: Around) -> Translated:
         """Of `app.contents.manifests`, which `around` has too."""
+
+
+def in_the_clear(document: Document) -> object:
+    """What follows from secret values counts by the names of those."""
+    return blanked(document.body, document.hidden, ""), document.inputs * bool(document.hidden)

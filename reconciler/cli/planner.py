@@ -61,10 +61,11 @@ class Planner:
         self, snapshot: "Snapshot", target: str | None, base: "Snapshot | None", *, among_all: bool = False
     ) -> "Result":
         """Compares with `base`, or else with the cluster."""
-        from reconciler.engine.project import load
-
         if base is None:
-            return self._against_cluster(load(snapshot, target, early=True), among_all)
+            from reconciler.engine.commands import mistakes_first
+
+            with mistakes_first(snapshot, target) as project:
+                return self._against_cluster(project, among_all)
         from reconciler.engine.offline import compare, load_sides
 
         project, before = load_sides(snapshot, target, base, self.apps or (), deep=self.deep)
@@ -79,7 +80,13 @@ class Planner:
             only=project.named(self.apps or ()),
             regenerate=self.regenerate,
             ignore_gates=self.ignore_gates,
+            is_deep=self._is_deep,
         )
+
+    @property
+    def _is_deep(self) -> bool:
+        """A saved plan names all that it was rendered from."""
+        return self.deep or self.out is not None
 
     def _against_cluster(self, project: "Project", among_all: bool) -> "Result":
         from reconciler.cli.schema import write_files
@@ -95,7 +102,7 @@ class Planner:
 
         connect = self.cluster.connect_among_all if among_all else self.cluster.connect
         with connect(project) as client, progress_bar() as progress:
-            project = commands.built_for(project, client)
+            project = commands.loaded_for(project, client, deep=self._is_deep)
             request = commands.request_for(project, client, self._policy(project), Control(progress=progress))
             request = replace(request, depth=Depth.EVERYTHING if self.deep else Depth.CHANGES)
             if self.out is None:

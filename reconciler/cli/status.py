@@ -29,8 +29,7 @@ def status(
     from reconciler.cli.every_target import document_of_each
     from reconciler.cli.output import reporting, show
     from reconciler.engine import status as statuses
-    from reconciler.engine.commands import built_for, request_for
-    from reconciler.engine.project import load
+    from reconciler.engine.commands import loaded_for, mistakes_first, request_for
     from reconciler.plan.inputs import Policy
     from reconciler.report.document import Json, status_document
     from reconciler.report.targets import statuses_lines
@@ -45,14 +44,16 @@ def status(
     where.check(all_targets)
 
     def look(snapshot: Snapshot, target: str | None) -> Json:
-        project = load(snapshot, target, early=True)
-        with (cluster.connect_among_all if all_targets else cluster.connect)(project) as client:
-            project = built_for(project, client)
+        connect = cluster.connect_among_all if all_targets else cluster.connect
+        with mistakes_first(snapshot, target) as project, connect(project) as client:
+            project = loaded_for(project, client)
             request = request_for(project, client, Policy(only=project.named(apps or ())))
             # An app that does not load is shown as it was last applied.
-            result, rows = statuses.status(replace(request, enforced={}))
-            chosen = statuses.with_garbage(request, result, statuses.select(rows, wanted)) if wanted else None
-        return status_document(result, rows, chosen)
+            result, sheets = statuses.status(replace(request, enforced={}))
+            if not wanted:
+                return status_document(result, sheets)
+            rows = statuses.select([row for sheet in sheets for row in sheet.rows()], wanted)
+            return status_document(result, sheets, statuses.with_garbage(request, result, rows))
 
     with reporting(output), where.open(reads_only=True) as source:
         document = document_of_each(source.read(), look) if all_targets else look(source.read(), where.target)

@@ -26,6 +26,7 @@ def sync(
     allow_mass_delete: options.AllowMassDelete = False,
     regenerate: options.Regenerate = False,
     ignore_gates: options.IgnoreGates = False,
+    deep: Annotated[bool, typer.Option("--deep", help="Render every app, changed or not.")] = False,
     cluster: groups.Cluster,
     output: options.Output = options.Format.TEXT,
     verbose: options.Verbose = False,
@@ -52,7 +53,7 @@ def sync(
     if plan and all_targets:
         raise typer.BadParameter("a saved plan is for one target", param_hint="--all-targets")
     patience, policy = pace.seconds, pace.policy(allow_mass_delete=allow_mass_delete)
-    policy = replace(policy, regenerate=regenerate, ignore_gates=ignore_gates)
+    policy = replace(policy, regenerate=regenerate, ignore_gates=ignore_gates, is_deep=deep)
     with reporting(output), where.open(git_credentials, signers=signing.signers()) as source:
         saved = _read_plan(plan, pace.no_prune, allow_mass_delete, regenerate) if plan else None
         syncing = Syncing(source, cluster, policy, patience, apps or (), saved)

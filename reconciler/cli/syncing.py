@@ -16,7 +16,7 @@ from reconciler.engine.project import Project, load_settings
 from reconciler.engine.result import Result
 from reconciler.engine.review import sync_saved
 from reconciler.engine.saved import SavedPlan
-from reconciler.engine.suspension import load_to_sync
+from reconciler.engine.suspension import read_to_sync
 from reconciler.execute.control import Control
 from reconciler.plan.inputs import Policy
 from reconciler.report.document import Json
@@ -38,8 +38,10 @@ class Syncing:
 
     def one(self, target: str | None) -> Result:
         with notifying(self.source, target, self.cluster) as notify:
-            project = load_to_sync(self.source.read, target)
-            with self.cluster.session(project, writes=True, timeout=self.timeout) as (client, control):
+            with (
+                commands.mistakes_first(read_to_sync(self.source.read, target), target) as project,
+                self.cluster.session(project, writes=True, timeout=self.timeout) as (client, control),
+            ):
                 result = self._sync(project, client, control)
             notify(result)
         return result
@@ -67,15 +69,18 @@ class Syncing:
         if stopping():
             raise failure("stopped before it began")
         with notifying(self.source, target, self.cluster, all_targets=True) as notify:
-            project = load_to_sync(snapshot, target)
-            with self.cluster.connect_among_all(project, writes=True) as client:
+            with (
+                commands.mistakes_first(read_to_sync(snapshot, target), target) as project,
+                self.cluster.connect_among_all(project, writes=True) as client,
+            ):
                 result = self._sync(project, client, Control(self.timeout, stopping=stopping))
             notify(result)
         return result
 
     def _sync(self, project: Project, client: Client, control: Control) -> Result:
-        project, saved = commands.built_for(project, client), self.saved
-        policy = replace(self.policy, only=project.named(self.apps))
+        saved, is_deep = self.saved, self.policy.is_deep or self.saved is not None
+        project = commands.loaded_for(project, client, deep=is_deep)
+        policy = replace(self.policy, only=project.named(self.apps), is_deep=is_deep)
         if not saved:
             return sync_or_order(project, self.source, client, policy, control)
         if policy.only not in (None, frozenset(saved.apps or ())):

@@ -5,14 +5,15 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Self
 
 from reconciler.cluster.client import Client
 from reconciler.cluster.discovery import Discovery, discover
 from reconciler.cluster.errors import ApiError
-from reconciler.cluster.informer import Informer
-from reconciler.cluster.reader import Reader, unknown
-from reconciler.core.facts import Fact, Found, Query, Unknown, View, contents
+from reconciler.cluster.holding import Holding
+from reconciler.cluster.informer import Informer, Keep
+from reconciler.cluster.reader import Reader, Scope, unknown
+from reconciler.core.facts import Fact, Found, Query, Unknown, View
 from reconciler.core.objects import CRD, JOB, Manifest, ObjectRef, Resource
 from reconciler.core.selectors import Selector
 
@@ -23,21 +24,13 @@ Handler = Callable[[Manifest | None, Manifest | None, bool], None]
 """Gets an object as it was and as it is, and whether anything that a pass has read of it has changed."""
 
 
-class _Key(NamedTuple):
-    resource: Resource
-    namespace: str
-    selector: Selector
-    name: str
-    account: str | None
-
-
 @dataclass
 class _Cache:
-    informers: dict[_Key, Informer] = field(default_factory=dict)
-    views: dict[_Key, frozenset[View]] = field(default_factory=dict)
-    starting: dict[_Key, threading.Lock] = field(default_factory=dict)
-    refusals: dict[_Key, tuple[float, Unknown]] = field(default_factory=dict)
-    used: set[_Key] = field(default_factory=set)
+    informers: dict[Scope, Informer] = field(default_factory=dict)
+    views: dict[Scope, frozenset[View]] = field(default_factory=dict)
+    starting: dict[Scope, threading.Lock] = field(default_factory=dict)
+    refusals: dict[Scope, tuple[float, Unknown]] = field(default_factory=dict)
+    used: set[Scope] = field(default_factory=set)
     gone_jobs: set[ObjectRef] = field(default_factory=set)
     discovery: Discovery | None = None
 
@@ -47,12 +40,6 @@ class CachedReader(Reader):
         super().__init__(client)
         self._handler, self._cache = handler, _Cache()
         self._is_passive = self._reads_facts_afresh = False
-        self._account: str | None = None
-
-    def acting_as(self, account: str | None) -> Self:
-        reader = copy(self)
-        reader.client, reader._account = self.client.acting_as(account), account or self._account
-        return reader
 
     def discovery(self) -> Discovery:
         self._cache.discovery = found = self._cache.discovery or discover(self.client.transport)
@@ -69,25 +56,20 @@ class CachedReader(Reader):
         reader._reads_facts_afresh = True
         return reader if deletes or self._cache.discovery is None else None
 
-    def collection(
-        self, resource: Resource, namespace: str, selector: Selector, name: str = "", view: View = contents
-    ) -> Fact:
-        cache, key = self._cache, _Key(resource, namespace, selector, name, self._account)
+    def for_one_plan(self) -> Self:
+        return self
+
+    def holding(
+        self, resource: Resource, namespace: str, selector: Selector, name: str, view: View, keep: Keep
+    ) -> Holding | Unknown:
+        cache, key = self._cache, Scope(resource, namespace, selector, name, self._account, keep)
         if (wider := key._replace(namespace="")) in cache.informers:
             key = wider
         cache.used.add(key)
         with cache.starting.setdefault(key, threading.Lock()):
             if not self._is_passive:
                 cache.views[key] = cache.views.get(key, frozenset()) | {view}
-            informer = self._informer(key)
-        if isinstance(informer, Unknown):
-            return informer
-        items = informer.items()
-        return (
-            items
-            if key.namespace == namespace
-            else [i for i in items if i["metadata"]["namespace"] == namespace]
-        )
+            return self._informer(key)
 
     def facts(self, discovery: Discovery, queries: Iterable[Query]) -> dict[Query, Fact]:
         return Reader.facts(Reader(self.client) if self._reads_facts_afresh else self, discovery, queries)
@@ -133,7 +115,7 @@ class CachedReader(Reader):
         self.drop_unused()
         self.invalidate()
 
-    def _informer(self, key: _Key) -> Informer | Unknown:
+    def _informer(self, key: Scope) -> Informer | Unknown:
         cache = self._cache
         if (known := cache.informers.get(key)) and known.error is None:
             return known
@@ -141,13 +123,21 @@ class CachedReader(Reader):
             return cache.refusals[key][1]
 
         def handle(before: Manifest | None, after: Manifest | None) -> None:
-            if cache.informers.get(key) is fresh or fresh.version:
-                views = cache.views.get(key, ())
-                self._handler(
-                    before, after, any((before and view(before)) != (after and view(after)) for view in views)
-                )
+            views = cache.views.get(key, ())
+            self._handler(
+                before, after, any((before and view(before)) != (after and view(after)) for view in views)
+            )
 
-        fresh = Informer(self.client, key.resource, handle, key.namespace, key.selector, key.name)
+        fresh = Informer(
+            self.client,
+            key.resource,
+            handle,
+            key.namespace,
+            key.selector,
+            key.name,
+            keep=key.keep,
+            quietly=True,
+        )
         try:
             cache.informers[key] = fresh.start()
         except ApiError as error:
@@ -162,10 +152,6 @@ class CachedReader(Reader):
         if known:
             known.stop()
             # The status may have restarted it, so a pass must still hear what changed while it was broken.
-            if _versions(known) != _versions(fresh):
+            if known.stamps() != fresh.stamps():
                 self._handler(None, None, key in cache.views)
         return fresh
-
-
-def _versions(informer: Informer) -> set[str]:
-    return {item["metadata"]["resourceVersion"] for item in informer.items()}

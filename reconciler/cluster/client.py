@@ -1,11 +1,11 @@
 """The verbs of the Kubernetes API, over plain dicts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 from reconciler.cluster.credentials import Access, Credentials
@@ -22,6 +22,8 @@ CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
 SECRETS = Resource("v1", "Secret", "secrets")
 NAMESPACES = Resource("v1", "Namespace", "namespaces", namespaced=False)
 
+Item = TypeVar("Item")
+
 _PAGE_SIZE = 1000
 _LIST_RESTARTS = 3
 _METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
@@ -35,6 +37,7 @@ class Page:
     resource_version: str
     start: str = ""
     """The continue token that fetched it."""
+    is_last: bool = True
 
 
 def path_of(resource: Resource, namespace: str = "", name: str = "", subresource: str = "") -> str:
@@ -115,8 +118,8 @@ class Client:
             items = answer.get("items") or []
             for item in items:
                 item["apiVersion"], item["kind"] = resource.api_version, resource.kind
-            yield Page(items, answer["metadata"].get("resourceVersion", ""), str(params.get("continue", "")))
-            params["continue"] = answer["metadata"].get("continue")
+            start, params["continue"] = str(params.get("continue", "")), answer["metadata"].get("continue")
+            yield Page(items, answer["metadata"].get("resourceVersion", ""), start, not params["continue"])
             if not params["continue"]:
                 return
 
@@ -129,15 +132,29 @@ class Client:
         name: str = "",
         metadata_only: bool = False,
     ) -> Page:
+        items, version = self.list_as(lambda item: item, resource, namespace, selector, name, metadata_only)
+        return Page([*items], version)
+
+    def list_as(
+        self,
+        form: Callable[[Manifest], Item],
+        resource: Resource,
+        namespace: str = "",
+        selector: Selector = EVERYTHING,
+        name: str = "",
+        metadata_only: bool = False,
+    ) -> tuple[Sequence[Item], str]:
+        """With the list's resourceVersion. No more than a page is ever held in another `form`."""
         restarts = 0
         while True:
             try:
                 pages = [
-                    *self.pages(
+                    ([*map(form, page.items)], page.resource_version)
+                    for page in self.pages(
                         resource, namespace, selector, fields=named(name), metadata_only=metadata_only
                     )
                 ]
-                return Page([item for page in pages for item in page.items], pages[0].resource_version)
+                return [item for items, _ in pages for item in items], pages[0][1]
             except ApiError as error:
                 restarts += 1
                 if error.status != 410 or restarts > _LIST_RESTARTS:

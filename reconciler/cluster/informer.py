@@ -1,19 +1,68 @@
 """A local copy of a collection, kept current by list and watch."""
 
+import marshal
+import sys
 import threading
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
 
-from reconciler.cluster.client import Client, Page
+from reconciler.cluster.client import Client
 from reconciler.cluster.watch import SILENCE, Watch
-from reconciler.core.objects import Manifest, ObjectRef, Resource, labels_of, version_number
+from reconciler.core.objects import Manifest, ObjectRef, Resource, labels_of, stamp_of, version_number
 from reconciler.core.selectors import EVERYTHING, Selector
 
 Listener = Callable[[Manifest | None, Manifest | None], None]
 """Gets an object as it was and as it is; None stands for absent."""
 
+_MOST_CHANGES = 10_000
+_OPEN_AT_ONCE = 4096
+
+
+class Packed(NamedTuple):
+    """An object in a tenth of its memory."""
+
+    stamp: str
+    content: bytes
+
+
+Kept = Manifest | Packed
+Keep = Callable[[Manifest], Kept]
+"""Gives the form in which an object is held."""
+
+
+def whole(item: Manifest) -> Kept:
+    return item
+
+
+def packed(item: Manifest) -> Kept:
+    return Packed(stamp_of(item), zlib.compress(marshal.dumps(item), 1))
+
+
+@lru_cache(maxsize=_OPEN_AT_ONCE)
+def _unpacked(content: bytes) -> Manifest:
+    item: Manifest = marshal.loads(zlib.decompress(content))
+    return item
+
+
+def _opened(kept: Kept | None) -> Manifest | None:
+    return _unpacked(kept.content) if isinstance(kept, Packed) else kept
+
+
+def _stamp(kept: Kept | None) -> str:
+    return kept.stamp if isinstance(kept, Packed) else stamp_of(kept)
+
+
+def _ref_of(item: Manifest) -> ObjectRef:
+    return ObjectRef._make(map(sys.intern, ObjectRef.of(item)))
+
 
 class Informer(Watch):
-    """The listener hears of every object found, and of every change but those that it told us of."""
+    """The listener hears of every object found, and of every change but those that it told us of.
+
+    One that starts `quietly` says nothing of its first list.
+    """
 
     def __init__(
         self,
@@ -24,56 +73,108 @@ class Informer(Watch):
         selector: Selector = EVERYTHING,
         name: str = "",
         silence: float = SILENCE,
+        *,
+        keep: Keep = whole,
+        quietly: bool = False,
     ) -> None:
         super().__init__(client, resource, namespace, selector, name, silence)
-        self._listener = listener
-        self._objects: dict[ObjectRef, Manifest] = {}
-        self._ahead: dict[ObjectRef, tuple[Manifest, bool]] = {}
-        """Our own writes that the watch has yet to bring, and whether the object is still a member."""
+        self._listener, self._keep, self._is_quiet = listener, keep, quietly
+        self._objects: dict[ObjectRef, Kept] = {}
+        self._ahead: dict[ObjectRef, tuple[int, Kept | None]] = {}
+        """Our own writes that the watch has yet to bring: the version, and the object if it is a member."""
+        self._changed: set[ObjectRef] | None = None
         self._heard = 0
         self._lock = threading.Lock()
 
+    def get(self, ref: ObjectRef) -> Manifest | None:
+        return _opened(self._find(ref))
+
+    def stamp(self, ref: ObjectRef) -> str:
+        return _stamp(self._find(ref))
+
     def items(self) -> list[Manifest]:
         with self._lock:
-            self._ahead = {ref: write for ref, write in self._ahead.items() if self._is_ahead(ref, *write)}
-            if not self._ahead:
-                return list(self._objects.values())
-            settled = (item for ref, item in self._objects.items() if ref not in self._ahead)
-            return [*settled, *(item for item, present in self._ahead.values() if present)]
+            held = [*self._current().values()]
+        return [item for item in map(_opened, held) if item]
+
+    def stamps(self) -> set[str]:
+        with self._lock:
+            return {*map(_stamp, self._current().values())}
+
+    def beside(self, known: Mapping[ObjectRef, object]) -> Iterable[ObjectRef]:
+        with self._lock:
+            return set(self._current()).difference(known)
+
+    def take_changes(self) -> Collection[ObjectRef] | None:
+        with self._lock:
+            changed, self._changed = self._changed, set()
+        return changed
 
     def anticipate(self, item: Manifest, *, deleted: bool = False) -> None:
         """Takes the result of our own write, so that it is read back before the watch brings it."""
-        ref = ObjectRef.of(item)
+        ref = _ref_of(item)
         if self._namespace in ("", ref.namespace) and self._name in ("", ref.name):
+            is_member = not deleted and self._selector.matches(labels_of(item))
+            write = version_number(item), self._keep(item) if is_member else None
             with self._lock:
-                self._ahead[ref] = item, not deleted and self._selector.matches(labels_of(item))
+                self._ahead[ref] = write
+                self._note(ref)
 
-    def _is_ahead(self, ref: ObjectRef, item: Manifest, present: bool) -> bool:
-        known = self._objects.get(ref)
-        # A deletion's own version is not in its answer.
-        outlived = not present and known is not None and version_number(known) <= version_number(item)
-        return outlived or self._heard < version_number(item)
+    def _note(self, ref: ObjectRef) -> None:
+        if self._changed is not None:
+            self._changed.add(ref)
+            if len(self._changed) > _MOST_CHANGES + len(self._objects):
+                self._changed = None
 
-    def listed(self, page: Page) -> None:
-        fresh = {ObjectRef.of(item): item for item in page.items}
+    def _find(self, ref: ObjectRef) -> Kept | None:
         with self._lock:
-            known, self._objects = self._objects, dict(fresh)
-            self._heard = int(page.resource_version) if page.resource_version.isdecimal() else 0
-        for ref in known.keys() - fresh.keys():
-            self._listener(known[ref], None)
-        for ref, item in fresh.items():
-            if known.get(ref) != item:
-                self._listener(known.get(ref), item)
+            write = self._ahead.get(ref)
+            return write[1] if write and self._is_ahead(ref, *write) else self._objects.get(ref)
+
+    def _current(self) -> Mapping[ObjectRef, Kept]:
+        self._ahead = {ref: write for ref, write in self._ahead.items() if self._is_ahead(ref, *write)}
+        if not self._ahead:
+            return self._objects
+        objects = self._objects | {ref: kept for ref, (_, kept) in self._ahead.items() if kept}
+        for ref in (ref for ref, (_, kept) in self._ahead.items() if kept is None):
+            objects.pop(ref, None)
+        return objects
+
+    def _is_ahead(self, ref: ObjectRef, version: int, kept: Kept | None) -> bool:
+        # A deletion's own version is not in its answer.
+        known = _opened(self._objects.get(ref)) if kept is None else None
+        return (known is not None and version_number(known) <= version) or self._heard < version
+
+    def relist(self) -> str:
+        pairs, version = self._client.list_as(
+            lambda item: (_ref_of(item), self._keep(item)),
+            self._resource,
+            self._namespace,
+            self._selector,
+            self._name,
+        )
+        fresh = dict(pairs)
+        with self._lock:
+            known, self._objects, self._changed = self._objects, dict(fresh), None
+            self._heard = int(version) if version.isdecimal() else 0
+        is_quiet, self._is_quiet = self._is_quiet, False
+        for ref in () if is_quiet else (*(known.keys() - fresh.keys()), *fresh):
+            was, now = known.get(ref), fresh.get(ref)
+            if was != now and (before := _opened(was)) != (after := _opened(now)):
+                self._listener(before, after)
+        return version
 
     def changed(self, item: Manifest, *, deleted: bool) -> None:
-        ref = ObjectRef.of(item)
+        ref, kept = _ref_of(item), self._keep(item)
         with self._lock:
             before = self._objects.pop(ref, None)
             if not deleted:
-                self._objects[ref] = item
+                self._objects[ref] = kept
             self._heard = version_number(item)
-            is_echo = (
-                not deleted and ref in self._ahead and version_number(self._ahead[ref][0]) == self._heard
-            )
+            self._note(ref)
+            is_echo = not deleted and ref in self._ahead and self._ahead[ref][0] == self._heard
+            if is_echo and self._ahead[ref][1]:
+                del self._ahead[ref]
         if not is_echo:
-            self._listener(*((item, None) if deleted else (before, item)))
+            after = item if isinstance(kept, Packed) else kept
+            self._listener(*((after, None) if deleted else (_opened(before), after)))

@@ -1,11 +1,16 @@
 """Reads live objects with requests that grow with kinds and pages, not with objects."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from copy import copy
+from itertools import islice
+from typing import NamedTuple, Self
 
 from reconciler.cluster.client import Client
 from reconciler.cluster.discovery import Discovery, discover
 from reconciler.cluster.errors import ApiError
+from reconciler.cluster.holding import Holding, Listed, Listing
+from reconciler.cluster.informer import Keep, packed
 from reconciler.cluster.parallel import side_by_side
 from reconciler.core import wellknown
 from reconciler.core.facts import Fact, Found, Query, Unknown, View, contents
@@ -16,12 +21,22 @@ from reconciler.core.selectors import Selector, requirement
 _FEW = 4
 
 
-@dataclass
-class Live:
-    objects: dict[ObjectRef, Found] = field(default_factory=dict)
+class Live(NamedTuple):
+    objects: dict[ObjectRef, Found]
     """Every object asked for. None is a certain absence."""
-    unasked: list[Manifest] = field(default_factory=list)
-    """Others that carry the project's label."""
+    labelled: list[Holding]
+    """All of those kinds that carries the project's label."""
+
+
+class Scope(NamedTuple):
+    """Names a collection, as one account sees it."""
+
+    resource: Resource
+    namespace: str
+    selector: Selector
+    name: str
+    account: str | None
+    keep: Keep
 
 
 class Reader:
@@ -30,6 +45,8 @@ class Reader:
     def __init__(self, client: Client) -> None:
         self.client = client
         self._discovery: Discovery | None = None
+        self._account: str | None = None
+        self._lists: dict[Scope, Holding | Unknown] | None = None
 
     def discovery(self) -> Discovery:
         self._discovery = self._discovery or discover(self.client.transport)
@@ -43,13 +60,35 @@ class Reader:
         """The reader to plan with again, where what this one has said may be out of date."""
         return None
 
+    def for_one_plan(self) -> Self:
+        """It lists nothing twice."""
+        self.discovery()
+        reader = copy(self)
+        reader._lists = {}
+        return reader
+
     def collection(
         self, resource: Resource, namespace: str, selector: Selector, name: str = "", view: View = contents
     ) -> Fact:
-        try:
-            return self.client.list(resource, namespace, selector, name=name).items
-        except ApiError as error:
-            return unknown(error)
+        found = self.holding(resource, namespace, selector, name, view, trimmed)
+        if isinstance(found, Unknown):
+            return found
+        return [each for each in found.items() if not namespace or each["metadata"]["namespace"] == namespace]
+
+    def holding(
+        self, resource: Resource, namespace: str, selector: Selector, name: str, view: View, keep: Keep
+    ) -> Holding | Unknown:
+        """It may cover other namespaces too. `keep` gives the form that will do, if it is held for long."""
+        lists = {} if self._lists is None else self._lists
+        scope = Scope(resource, namespace, selector, name, self._account, keep)
+        if isinstance(wider := lists.get(scope._replace(namespace="")), Listed):
+            return wider
+        if scope not in lists:
+            try:
+                lists[scope] = Listed(self.client.list(resource, namespace, selector, name=name).items)
+            except ApiError as error:
+                lists[scope] = unknown(error)
+        return lists[scope]
 
     def learn(
         self, resource: Resource, ref: ObjectRef, now: Manifest | None, deleted: Manifest | None = None
@@ -62,11 +101,11 @@ class Reader:
         """Forgets all that no informer keeps current."""
         self._discovery = None
 
-    def acting_as(self, account: str | None) -> "Reader":
+    def acting_as(self, account: str | None) -> Self:
         if account is None:
             return self
-        reader = Reader(self.client.acting_as(account))
-        reader._discovery = self._discovery
+        reader = copy(self)
+        reader.client, reader._account = self.client.acting_as(account), account
         return reader
 
     def facts(self, discovery: Discovery, queries: Iterable[Query]) -> dict[Query, Fact]:
@@ -84,39 +123,52 @@ class Reader:
 
         return dict(side_by_side(self.client, answer, dict.fromkeys(queries)))
 
-    def members(self, applysets: tuple[str, ...], wanted: Mapping[Resource, Collection[ObjectRef]]) -> Live:
-        """The objects `wanted`, whether or not they carry the label of one of the `applysets`."""
-        label = Selector((requirement(wellknown.PART_OF, "In", *applysets),))
-        live = Live()
-        unlabelled = {}
-        listed = side_by_side(
-            self.client, lambda each: (each, self.across(*each, label, managed_part)), wanted.items()
+    def members(
+        self,
+        applysets: tuple[str, ...],
+        wanted: Mapping[Resource, Collection[ObjectRef]],
+        also: Mapping[Resource, Collection[str]] = {},
+    ) -> Live:
+        """The objects `wanted`, whether or not they carry the label of one of the `applysets`.
+
+        The listings `also` cover those kinds and namespaces.
+        """
+        places = {resource: {*namespaces} for resource, namespaces in also.items()}
+        for resource, refs in wanted.items():
+            places.setdefault(resource, set()).update(ref.namespace for ref in refs)
+        listings = self.labelled(applysets, places)
+        objects = {ref: listings[resource].find(ref) for resource, refs in wanted.items() for ref in refs}
+        objects |= self.outsiders(
+            {resource: [ref for ref in refs if objects[ref] is None] for resource, refs in wanted.items()}
         )
-        for (resource, refs), (items, unreadable) in listed:
-            found = {ObjectRef.of(item): item for item in items}
-            for ref in refs:
-                live.objects[ref] = found.pop(ref, None) or unreadable.get(ref.namespace)
-            live.unasked += found.values()
-            unlabelled[resource] = [ref for ref in refs if live.objects[ref] is None]
-        live.objects |= self.outsiders(unlabelled)
-        live.unasked = [item for item in live.unasked if ObjectRef.of(item) not in live.objects]
-        return live
+        return Live(objects, [part for each in listings.values() for part in each])
+
+    def labelled(
+        self, applysets: tuple[str, ...], places: Mapping[Resource, Collection[str]]
+    ) -> dict[Resource, Listing]:
+        label = Selector((requirement(wellknown.PART_OF, "In", *applysets),))
+        return dict(
+            side_by_side(
+                self.client,
+                lambda place: (place[0], self.across(*place, label, managed_part, packed)),
+                places.items(),
+            )
+        )
 
     def across(
-        self, resource: Resource, refs: Collection[ObjectRef], selector: Selector, view: View
-    ) -> tuple[list[Manifest], dict[str, Unknown]]:
-        """What matches in the namespaces of `refs`, and maybe beyond; and those that cannot be read."""
-        namespaces = sorted({ref.namespace for ref in refs})
-        everywhere = self._existing(resource, namespaces[0] if len(namespaces) == 1 else "", selector, view)
-        if not isinstance(everywhere, Unknown):
-            return everywhere, {}
-        if len(namespaces) == 1 or not everywhere.forbidden:
-            return [], dict.fromkeys(namespaces, everywhere)
-        each = {namespace: self._existing(resource, namespace, selector, view) for namespace in namespaces}
-        return (
-            [item for fact in each.values() if not isinstance(fact, Unknown) for item in fact],
-            {namespace: fact for namespace, fact in each.items() if isinstance(fact, Unknown)},
-        )
+        self, resource: Resource, namespaces: Collection[str], selector: Selector, view: View, keep: Keep
+    ) -> Listing:
+        """What matches in those namespaces, and maybe beyond."""
+
+        def existing(namespace: str) -> Holding | Unknown:
+            found = self.holding(resource, namespace, selector, "", view, keep)
+            # A kind whose CRD was deleted has no objects.
+            return Listed() if isinstance(found, Unknown) and found.not_served else found
+
+        everywhere = existing(next(iter(namespaces)) if len(namespaces) == 1 else "")
+        if len(namespaces) > 1 and isinstance(everywhere, Unknown) and everywhere.forbidden:
+            return Listing(None, {namespace: existing(namespace) for namespace in sorted(namespaces)})
+        return Listing(everywhere)
 
     def outsiders(self, wanted: Mapping[Resource, list[ObjectRef]]) -> dict[ObjectRef, Found]:
         """Looks for objects that a list by our label did not hold: absence from it proves nothing."""
@@ -130,24 +182,38 @@ class Reader:
         except ApiError as error:
             return unknown(error)
 
-    def _existing(self, resource: Resource, namespace: str, selector: Selector, view: View) -> Fact:
-        """A kind whose CRD was deleted has no objects."""
-        fact = self.collection(resource, namespace, selector, view=view)
-        return [] if isinstance(fact, Unknown) and fact.not_served else fact
-
     def _possibly_present(
         self, resource: Resource, refs: list[ObjectRef]
     ) -> list[tuple[Resource, ObjectRef]]:
-        if len(refs) > _FEW:
-            namespaces = {ref.namespace for ref in refs}
-            for scopes in ({""}, namespaces)[len(namespaces) == 1 :]:
-                try:
-                    lists = (self.client.list(resource, scope, metadata_only=True) for scope in scopes)
-                    present = {ObjectRef.of(item) for page in lists for item in page.items}
-                except ApiError:
-                    continue
-                return [(resource, ref) for ref in refs if ref in present]
+        """Other people's objects are listed only while that takes fewer requests than the next way."""
+        namespaces = {ref.namespace for ref in refs}
+        ways = (
+            ([""], min(len(namespaces), len(refs) // _FEW)),
+            (sorted(namespaces), max(len(namespaces), len(refs) // _FEW)),
+        )
+        for scopes, most_pages in ways[len(namespaces) == 1 :] if len(refs) > _FEW else ():
+            pages = (
+                page for each in scopes for page in self.client.pages(resource, each, metadata_only=True)
+            )
+            present, asked, left = set(), {*refs}, len(scopes)
+            with suppress(ApiError):
+                for page in islice(pages, most_pages if left <= most_pages else 0):
+                    present |= asked.intersection(map(ObjectRef.of, page.items))
+                    if not (left := left - page.is_last):
+                        return [(resource, ref) for ref in refs if ref in present]
         return [(resource, ref) for ref in refs]
+
+
+def trimmed(live: Manifest) -> Manifest:
+    """Without the bulk that no decision reads of someone else's object: its fields' owners and last copy."""
+    metadata = {**live["metadata"]}
+    if entries := metadata.get("managedFields"):
+        metadata["managedFields"] = [
+            each if is_our_apply(each) else each | {"fieldsV1": None} for each in entries
+        ]
+    if wellknown.LAST_APPLIED in (annotations := annotations_of(live)):
+        metadata["annotations"] = {**annotations, wellknown.LAST_APPLIED: ""}
+    return live | {"metadata": metadata}
 
 
 def managed_part(live: Manifest) -> object:

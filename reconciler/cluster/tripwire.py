@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from reconciler.cluster.client import Client, Page
+from reconciler.cluster.client import Client
 from reconciler.cluster.errors import ApiError
 from reconciler.cluster.watch import Watch
 from reconciler.core.objects import Manifest, Resource
@@ -32,17 +32,16 @@ class Tripwire(Watch):
     def has_ended(self) -> bool:
         return self._stopped.is_set()
 
-    def listed(self, page: Page) -> None:
+    def relist(self) -> str:
+        """Only its version is needed. With a selector, the server would search for a first match."""
+        page = next(self._client.pages(self._resource, self._namespace, metadata_only=True, size=1))
         self._listener(None, False)
+        return page.resource_version
 
     def changed(self, item: Manifest, *, deleted: bool) -> None:
         self._listener(
             item | {"apiVersion": self._resource.api_version, "kind": self._resource.kind}, deleted
         )
-
-    def _list(self) -> Page:
-        """Only its version is needed. With a selector, the server would search for a first match."""
-        return next(self._client.pages(self._resource, self._namespace, metadata_only=True, size=1))
 
     def _events(self) -> Iterator[Manifest]:
         try:

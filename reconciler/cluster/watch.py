@@ -12,7 +12,7 @@ from typing import Self
 from urllib3 import BaseHTTPResponse
 from urllib3.exceptions import HTTPError
 
-from reconciler.cluster.client import Client, Page, named, path_of
+from reconciler.cluster.client import Client, named, path_of
 from reconciler.cluster.errors import ApiError
 from reconciler.cluster.transport import JSON
 from reconciler.core import backoff
@@ -50,17 +50,15 @@ class Watch(ABC):
         self._stream: BaseHTTPResponse | None = None
 
     @abstractmethod
-    def listed(self, page: Page) -> None:
-        """Gets the whole collection: at the start, and whenever the history has expired."""
+    def relist(self) -> str:
+        """Takes the whole collection, at the start and when the history has expired. Gives its version."""
 
     @abstractmethod
     def changed(self, item: Manifest, *, deleted: bool) -> None: ...
 
     def start(self, version: str = "") -> Self:
         """Goes on from `version`. Without one, it returns once the collection is listed, or raises."""
-        self.version = version
-        if not version:
-            self._relist()
+        self.version = version or self.relist()
         threading.Thread(target=self._follow, name=f"watch-{self._resource.plural}", daemon=True).start()
         return self
 
@@ -70,20 +68,11 @@ class Watch(ABC):
             with suppress(ValueError, RuntimeError, OSError):
                 stream.shutdown()
 
-    def _list(self) -> Page:
-        return self._client.list(self._resource, self._namespace, self._selector, name=self._name)
-
-    def _relist(self) -> None:
-        page = self._list()
-        self.listed(page)
-        self.version = page.resource_version
-
     def _follow(self) -> None:
         failures = 0
         while not self._stopped.is_set():
             try:
-                if not self.version:
-                    self._relist()
+                self.version = self.version or self.relist()
                 for event in self._events():
                     self._take(event)
                     failures = 0

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -22,9 +23,10 @@ from reconciler.controller.status_store import StatusStore
 from reconciler.controller.target import Target
 from reconciler.controller.watchdog import Watchdog
 from reconciler.controller.workqueue import Handler, WorkQueue
+from reconciler.core.memo import Memo
 from reconciler.core.objects import format_time
 from reconciler.core.problems import Failure, Problem
-from reconciler.core.state import ROOT
+from reconciler.core.state import ROOT, State
 from reconciler.core.sweep import Sweep
 from reconciler.engine.collecting import sweeps_of
 from reconciler.engine.project import Project
@@ -42,6 +44,8 @@ log = logging.getLogger(__name__)
 PROBE_INTERVAL = 4.0
 _ELECTION_INTERVAL = 2.0
 # Rates and timers in the status move with no event.
+# Objects of dormant apps whose pods are read for each status.
+_MOST_EXPLAINED = 200
 _STATUS_INTERVAL = 5.0
 _NO_PASS = {ELECTION, HAND_OVER, STATUS}
 _RETRY_NEWEST = "retry of the newest revision"
@@ -88,7 +92,7 @@ class Controller:
             stopping=lambda: self._is_retired or control.stopping(),
         )
         self._key, self._name, self._shared, self._fetcher = target or "", name, shared, shared.fetcher
-        self._revisions, self._connect = Revisions(target), connect
+        self._revisions, self._connect = Revisions(target, self._state_of), connect
         self._revisions.is_resting = shared.shares is not None
         self._recorder, self._policy = recorder, policy
         self._collector: Collector = Collector(queue, recorder, shared.fetcher.interval)
@@ -96,7 +100,7 @@ class Controller:
         self._sweeps: list[Sweep] = []
         self._outage: list[Problem] = []
         self._throttled = self._misses = 0
-        self._connect_at = 0.0
+        self._connect_at, self._rows = 0.0, Memo()
         self.status.publish(target=target)
 
     def start(self) -> None:
@@ -210,6 +214,16 @@ class Controller:
         finally:
             self._shared.loading.release()
 
+    def _state_of(self, project: Project) -> State:
+        """Among several targets it was read for the election, and no load waits for a cluster."""
+        if (target := self._connected(project)) is None:
+            return State()
+        with suppress(Failure):
+            return target.known_state(project) or (
+                State() if self._shared.shares else target.inventory(project, watched=False).state
+            )
+        return State()
+
     def _connected(self, project: Project) -> Target | None:
         if self._target or time.monotonic() < self._connect_at:
             return self._target
@@ -279,6 +293,9 @@ class Controller:
         if result:
             self._publish()
             self._passed(target, result, reasons, started)
+        if result and result.plan and revisions.shed(result.project, target.inventory(result.project).state):
+            # The next pass takes the place of this one's result, which holds the documents too.
+            self._queue.add(RECONCILE, "timer")
         if (
             STATUS in reasons
             or not self.status.ready
@@ -392,7 +409,9 @@ class Controller:
     def _refresh_status(self, target: Target) -> None:
         started, project = time.monotonic(), self._revisions.good
         self._queue.add(RECONCILE, STATUS, _STATUS_INTERVAL)
-        document = status_document(*status(target.request(project))) if project else {}
+        self._rows.turn()
+        found = status(target.request(project), _MOST_EXPLAINED) if project else None
+        document = status_document(*found, memo=self._rows) if found else {}
         self.status.publish(specs=document.get("specs", []), apps=document.get("apps", []))
         target.reader.drop_unused()
         # However often the cluster changes, the status takes only a share of the time that passes need.

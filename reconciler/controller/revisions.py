@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from reconciler.apps.dormancy import is_vouched_for
 from reconciler.controller.fetcher import Fetched
 from reconciler.core.memo import Memo
 from reconciler.core.problems import Failure, Problem, TerminalError
@@ -15,10 +16,13 @@ from reconciler.source.signed import Untrusted
 from reconciler.source.snapshot import Snapshot, Unreadable
 
 log = logging.getLogger(__name__)
+# Up to this many objects stay loaded, so that repairing their drift starts no program.
+_MOST_KEPT = 5_000
 
 
 class Revisions:
-    def __init__(self, target: str | None) -> None:
+    def __init__(self, target: str | None, state_of: Callable[[Project], State]) -> None:
+        """`state_of` gives the state whose receipts a load goes by."""
         self.good: Project | None = None
         self.candidate: Project | None = None
         """Loaded, and yet to pass the prune guards."""
@@ -32,7 +36,7 @@ class Revisions:
         """By the newest reconciler.yaml that could be read, even if its revision is not enforced."""
         self.is_resting = False
         """Then only the settings are read."""
-        self._target, self._memo = target, Memo()
+        self._target, self._memo, self._state_of = target, Memo(), state_of
         self._identified: Project | None = None
         self._with_broken_root: Project | None = None
         self._last_read: Snapshot | Failure | None = None
@@ -117,7 +121,10 @@ class Revisions:
         if self.is_resting:
             return
         try:
-            project = load_leniently(self.newest, self._target, self._memo, self.good, early=True)
+            state = self._state_of(self._identified) if self._identified else None
+            project = load_leniently(
+                self.newest, self._target, self._memo, self.good, early=True, state=state
+            )
             root = project.apps[ROOT].contents
             self.problems = (() if root.is_deferred else root.problems) or self.problems
             if not self.problems:
@@ -140,6 +147,14 @@ class Revisions:
             root = self.candidate.apps[ROOT]
             self.problems = () if root.contents.is_deferred else root.problems
         self.good, self.candidate = self.candidate, None
+
+    def shed(self, last: Project, state: State) -> bool:
+        """Lets go of the documents of settled apps, once the `last` pass had many. Returns whether it did."""
+        apps = (app for app in last.loaded_apps if app.is_leaf and is_vouched_for(app, state))
+        if not self.good or sum(state.receipts[app.name].objects for app in apps) <= _MOST_KEPT:
+            return False
+        self.good = self.good.shed(state)
+        return True
 
     def reject(self, error: Failure) -> None:
         if self.candidate and self._is_newest(self.candidate):
@@ -176,9 +191,9 @@ class Revisions:
             with suppress(Failure):
                 snapshot = named.snapshot.at(commit)
                 project = (
-                    load_leniently(snapshot, self._target, previous=named, early=True)
+                    load_leniently(snapshot, self._target, previous=named, early=True, state=state)
                     if has_apps
-                    else load(snapshot, self._target, early=True)
+                    else load(snapshot, self._target, early=True, state=state)
                 )
                 if project.identity in (named.identity, named.former):
                     self.candidate = project

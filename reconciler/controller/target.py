@@ -1,7 +1,7 @@
 """One cluster as `run` knows it: its informers, its inventories, and who leads."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,13 +15,15 @@ from reconciler.controller.workqueue import WorkQueue
 from reconciler.core import backoff
 from reconciler.core.controls import EVERY_APP, Controls
 from reconciler.core.objects import Manifest, ObjectRef
-from reconciler.core.state import Identity
+from reconciler.core.state import Identity, State
+from reconciler.engine.loading import Loader
 from reconciler.engine.planning import Request
 from reconciler.engine.project import Project
 from reconciler.engine.reconcile import reconcile
 from reconciler.engine.result import Result
 from reconciler.engine.specs import stored_for_broken
 from reconciler.engine.upstreams import Upstreams
+from reconciler.engine.vigil import Vigil
 from reconciler.execute.control import Control
 from reconciler.execute.verdicts import Depth
 from reconciler.inventory.inventory import Inventory
@@ -32,6 +34,30 @@ from reconciler.plan.inputs import Policy
 _SETTLING = 0.02
 # Health can also hang on objects whose events start no pass, such as pods.
 _WAITING = backoff.POLL._replace(longest=5.0)
+
+
+class _Enforced(Mapping[str, App]):
+    """The versions that were last applied. A shell is loaded once it has to stand in for a newer one."""
+
+    def __init__(self, versions: Mapping[str, tuple[App, Loader | None]] = {}) -> None:
+        self._versions = versions
+
+    def __getitem__(self, name: str) -> App:
+        app, loader = self._versions[name]
+        return loader.roused(app) if loader else app
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._versions)
+
+    def __len__(self) -> int:
+        return len(self._versions)
+
+    def after(self, project: Project, applied: Iterable[str]) -> "_Enforced":
+        apps, loader = project.apps, project.loader
+        staying = {name: each for name, each in self._versions.items() if name in apps}
+        return _Enforced(
+            staying | {name: (apps[name], loader if apps[name].is_shell else None) for name in applied}
+        )
 
 
 class Target:
@@ -52,7 +78,7 @@ class Target:
         self._drift = DriftBackoff()
         self.last: Result | None = None
         self._polls = 0
-        self._enforced: dict[str, App] = {}
+        self._enforced, self._vigil = _Enforced(), Vigil()
         self.is_suspended = False
 
     def inventory(self, project: Project, *, watched: bool = True) -> Inventory:
@@ -62,6 +88,10 @@ class Target:
         if watched:
             self._inventories[key].refresh(self.reader)
         return self._inventories[key]
+
+    def known_state(self, project: Project) -> State | None:
+        inventory = self._inventories.get((project.identity, project.former))
+        return inventory.state if inventory else None
 
     @property
     def ended(self) -> list[Identity]:
@@ -84,14 +114,15 @@ class Target:
     def rest(self) -> None:
         """Keeps nothing that only its leader needs."""
         self.reader.close()
-        self._enforced, self.last = {}, None
+        self._enforced, self._vigil, self.last = _Enforced(), Vigil(), None
 
     def request(self, project: Project) -> Request:
         """One that only reads."""
-        project = project.with_cluster(self.reader)
+        inventory = self.inventory(project)
+        project = project.with_cluster(self.reader, inventory.state)
         return Request(
             project,
-            self.inventory(project),
+            inventory,
             self.reader,
             self._policy,
             self._control,
@@ -100,13 +131,14 @@ class Target:
             enforced={} if project.loader.surroundings.terms.signers else self._enforced,
             setbacks=self._refused(project),
             upstreams=self._upstreams,
+            vigil=self._vigil,
         )
 
     def reconcile(self, project: Project, *, deletes: bool = True) -> Result:
         """On a standby, it only tells whether the guards would refuse the revision."""
         request, writer, now = self.request(project), self.leadership.writer, self.client.transport.now()
         if writer is None:
-            self._enforced, self.last = {}, None
+            self._enforced, self.last = _Enforced(), None
             return reconcile(request)
         since = self._still_awaited(request.project)
         policy = replace(
@@ -121,11 +153,8 @@ class Target:
             replace(request, writer=writer, policy=policy, control=control, depth=Depth.DELETIONS)
         )
         if not result.refused:
-            self.last, apps = result, result.project.apps
-            applied = result.applied - {*self.halted}
-            self._enforced = {name: app for name, app in self._enforced.items() if name in apps} | {
-                name: apps[name] for name in applied
-            }
+            self.last = result
+            self._enforced = self._enforced.after(result.project, result.applied - {*self.halted})
             self._requeue(result, request.inventory.controls, now)
         return result
 
@@ -196,6 +225,9 @@ class Target:
             and last
             and last.plan
             and last.project.is_followed
-            and ObjectRef.of(item) in last.plan.objects
+            and any(
+                ObjectRef.of(item) in each
+                for each in (last.plan.objects, last.plan.resolved.dormant.state.entries)
+            )
         ):
             self._queue.add(RECONCILE, "health", pause)

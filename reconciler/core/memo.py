@@ -26,6 +26,10 @@ class Memo:
         other._current = self._current | self._previous
         return other
 
+    def forget_unused(self) -> None:
+        """Whatever this round has not asked for so far."""
+        self._previous = {}
+
     def turn(self) -> None:
         """Starts a new round, forgetting whatever the last one did not ask for."""
         self._previous, self._current = self._current, {}

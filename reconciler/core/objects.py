@@ -144,6 +144,10 @@ def digest(value: Any, length: int = 20) -> str:
     return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:length]
 
 
+def git_id(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+
+
 def format_path(path: Path) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
 
@@ -156,6 +160,11 @@ def version_number(live: Manifest) -> int:
     """For ordering versions of one kind. An aggregated API's may be no number."""
     version = live["metadata"]["resourceVersion"]
     return int(version) if version.isdecimal() else 0
+
+
+def stamp_of(live: Manifest | None) -> str:
+    """Differs after any write. Empty for what is absent."""
+    return f"{live['metadata']['uid']}/{live['metadata']['resourceVersion']}" if live else ""
 
 
 def last_write(live: Manifest) -> float:

@@ -2,13 +2,16 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from reconciler.core.intent import Part
 from reconciler.core.names import derived_name
 from reconciler.core.objects import Manifest, ObjectRef, Resource
+from reconciler.core.receipts import Receipt
 
 ROOT = ""
 """The root app. It is shown under the project's name, and stored under none, so a rename leaves it alone."""
@@ -92,8 +95,48 @@ class Entry(NamedTuple):
         """From another tool's inventory, and never applied by us."""
         return not self.owner and self.part.startswith((HELM_RECORD, HELM_OBJECT, TAKEN_FROM))
 
+    @property
+    def stamp(self) -> str:
+        """That of the object as our last apply left it."""
+        return f"{self.uid}/{self.version}"
+
     def resource(self, ref: ObjectRef) -> Resource:
         return Resource(self.api_version, ref.kind, self.plural, bool(ref.namespace))
+
+
+class Shard(dict[ObjectRef, Entry]):
+    """One app's entries. Never changed once it is made, so passes share it and what it has worked out."""
+
+    @cached_property
+    def places(self) -> Mapping[Resource, frozenset[str]]:
+        """The namespaces in which it has objects of each kind."""
+        found = defaultdict(set)
+        for ref, entry in self.items():
+            found[entry.api_version, ref.kind, entry.plural, bool(ref.namespace)].add(ref.namespace)
+        return {Resource(*resource): frozenset(namespaces) for resource, namespaces in found.items()}
+
+    @cached_property
+    def parts(self) -> Mapping[Part, bool]:
+        """Those that specs have rendered, and whether any object of each is known to have been made."""
+        found: dict[Part, bool] = {}
+        for entry in (entry for entry in self.values() if entry.owner):
+            part = Part(entry.owner, entry.part)
+            found[part] = found.get(part, False) or bool(entry.uid)
+        return found
+
+
+def places_of(shards: Iterable[Shard]) -> dict[Resource, set[str]]:
+    places = defaultdict[Resource, set[str]](set)
+    for shard in shards:
+        for resource, namespaces in shard.places.items():
+            places[resource].update(namespaces)
+    return dict(places)
+
+
+class Entries(dict[ObjectRef, Entry]):
+    """Those of all apps, which need not be sorted into shards again."""
+
+    shards: Mapping[str, Shard]
 
 
 class KeptSpec(NamedTuple):
@@ -193,6 +236,49 @@ class State:
     revision: Revision | None = None
     apps: Mapping[str, AppRecord] = field(default_factory=dict)
     specs: Mapping[str, KeptSpec] = field(default_factory=dict)
+    receipts: Mapping[str, Receipt] = field(default_factory=dict)
+
+    @cached_property
+    def shards(self) -> Mapping[str, Shard]:
+        """Of the apps that have entries."""
+        if isinstance(self.entries, Entries):
+            return self.entries.shards
+        shards: dict[str, Shard] = defaultdict(Shard)
+        for ref, entry in self.entries.items():
+            shards[entry.app][ref] = entry
+        return dict(shards)
+
+    def without(self, apps: Collection[str]) -> "State":
+        """Without their entries, at a cost that does not grow with those."""
+        if not apps:
+            return self
+        entries = Entries()
+        entries.shards = {name: shard for name, shard in self.shards.items() if name not in apps}
+        for shard in entries.shards.values():
+            entries.update(shard)
+        return replace(self, entries=entries)
+
+    def completed_from(self, whole: "State", apps: Collection[str]) -> "State":
+        """The way back from `whole.without(apps)`.
+
+        Of the other apps' receipts in `whole`, those stay whose entries and records are as they were.
+        """
+        old, entries = whole.shards, Entries(whole.entries)
+        shards, receipts = {**old}, {**whole.receipts}
+        changed = [name for name in {*old, *self.shards} - {*apps} if old.get(name) != self.shards.get(name)]
+        for name in changed:
+            for ref in shards.pop(name, ()):
+                del entries[ref]
+            if not _same(old.get(name, {}), self.shards.get(name, {})):
+                receipts.pop(name, None)
+        for name in self.shards.keys() & changed:
+            shards[name] = self.shards[name]
+            entries.update(shards[name])
+        for name in receipts.keys() - apps:
+            if self.apps.get(name) != whole.apps.get(name):
+                del receipts[name]
+        entries.shards = shards
+        return replace(self, entries=entries, receipts=receipts | {**self.receipts})
 
     def applied_at(self, app: str) -> str:
         """The commit from which the app can be built again as it is in the cluster, if there is one."""
@@ -203,14 +289,28 @@ class State:
 
     def same_as(self, other: "State") -> bool:
         """A new commit, or a document that moved, is alone no reason to write."""
-        return (
-            (self.memory, self.apps) == (other.memory, other.apps)
-            and _same(self.entries, other.entries)
-            and _same(self.specs, other.specs)
-        )
+        return self.memory == other.memory and not self.changed_since(other)
+
+    def changed_since(self, other: "State") -> set[str]:
+        """The apps of which anything has to be stored again."""
+        changed = {
+            name
+            for name in {*self.shards, *other.shards}
+            if not _same(self.shards.get(name, {}), other.shards.get(name, {}))
+        }
+        for ours, theirs in ((self.apps, other.apps), (self.receipts, other.receipts)):
+            pairs = ((name, ours.get(name), theirs.get(name)) for name in {*ours, *theirs})
+            changed.update(name for name, one, two in pairs if one is not two and one != two)
+        for key in {*self.specs, *other.specs}:
+            now, was = self.specs.get(key), other.specs.get(key)
+            if not (now and was and _same({key: now}, {key: was})):
+                changed.update(each.app for each in (now, was) if each)
+        return changed
 
 
 def _same(ours: Mapping[Any, Entry | KeptSpec], theirs: Mapping[Any, Entry | KeptSpec]) -> bool:
+    if ours is theirs:
+        return True
     return ours.keys() == theirs.keys() and all(
         each == (other := theirs[key]) or each._replace(source=other.source) == other
         for key, each in ours.items()

@@ -38,3 +38,4 @@ KEPT_BY_OTHERS = {
 
 DECRYPT = "kustomize.toolkit.fluxcd.io/decrypt"
 """`disabled` leaves an object's file encrypted, for an operator."""
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

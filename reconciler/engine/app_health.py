@@ -12,17 +12,11 @@ from reconciler.core.facts import Unknown
 from reconciler.core.health import Status
 from reconciler.core.objects import ObjectRef
 from reconciler.core.state import AppRecord, Entry
+from reconciler.engine.vigil import Vigil, assessor_of
 from reconciler.execute.executor import Executor
 from reconciler.execute.waiting import assess, read_again
 from reconciler.health.assessor import Assessor
-from reconciler.kinds import traits_of
-from reconciler.plan.model import Plan
-
-
-def assessor_for(plan: Plan, reader: Reader) -> Assessor:
-    return Assessor(
-        reader.passive(), reader.discovery(), plan.policy.settings.health, lambda key: traits_of(key).health
-    )
+from reconciler.kinds.base import Resolution
 
 
 def with_last_health(record: AppRecord, name: str, plan: ProjectPlan, assessor: Assessor) -> AppRecord:
@@ -32,7 +26,7 @@ def with_last_health(record: AppRecord, name: str, plan: ProjectPlan, assessor: 
     (newest, last, *older), part = record.history, plan.parts[name]
     if last.result != "applied" and (last.ended or not last.healthy_since):
         return record
-    found = (part.observed.live.get(ref) for ref in _judged(part, part.state.entries))
+    found = (part.observed.live.get(ref) for ref in _judged(part.desired.resolution, part.state.entries))
     commit = plan.resolved.ownership.state.applied_at(name)
     healths = assessor.assess((each for each in found if isinstance(each, dict)), explain=False)
     is_healthy = all(each.status is Status.READY for each in healths.values())
@@ -49,13 +43,16 @@ def note_health(
             records[name] = history.soaking(records[name], None, False, 0.0)
     for name in executors.keys() - plan.resolved.standing.keys():
         part, app, executor = plan.parts[name], plan.resolved.apps[name], executors[name]
-        refs, own = _judged(part, executor.entries) & part.objects.keys(), reader.acting_as(app.account)
+        refs, own = (
+            _judged(part.desired.resolution, executor.entries) & part.objects.keys(),
+            reader.acting_as(app.account),
+        )
         live = {ref: part.observed.live[ref] for ref in refs}
         if executor.changes or part.policy.wait:
             live |= read_again(
                 own, part.policy.applysets, ((part.objects[ref].resource, ref) for ref in refs)
             )
-        healths = assess(assessor_for(part, own), map(part.objects.__getitem__, refs), live, explain=False)
+        healths = assess(assessor_of(app, reader), map(part.objects.__getitem__, refs), live, explain=False)
         found = {each.status for each in healths.values()} - {Status.READY}
         is_unread = found <= {Status.UNKNOWN} and any(
             isinstance(live.get(ref, part.observed.live[ref]), Unknown) for ref in part.desired.objects
@@ -64,9 +61,18 @@ def note_health(
         records[name] = history.soaking(records[name], app.pins, is_healthy, reader.client.transport.now())
 
 
-def _judged(part: Plan, entries: Mapping[ObjectRef, Entry]) -> set[ObjectRef]:
+def note_health_of_resting(
+    records: dict[str, AppRecord], plan: ProjectPlan, reader: Reader, vigil: Vigil
+) -> None:
+    entries, now = plan.resolved.dormant.state.entries, reader.client.transport.now()
+    for app in map(plan.resolved.apps.__getitem__, plan.resting):
+        unready = {ref: entries[ref] for ref in vigil.healths(app, reader).unready}
+        is_healthy = not (unready and _judged(plan.resolved.desired.resolution, unready))
+        records[app.name] = history.soaking(records[app.name], app.pins, is_healthy, now)
+
+
+def _judged(resolution: Resolution, entries: Mapping[ObjectRef, Entry]) -> set[ObjectRef]:
     """The objects whose health is their app's."""
-    resolution = part.desired.resolution
     unawaited = {each for each in resolution.unawaited if each.owner not in resolution.unfinished_runs}
     return {
         ref for ref, entry in entries.items() if not entry.hook and (entry.owner, entry.part) not in unawaited

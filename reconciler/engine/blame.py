@@ -183,7 +183,12 @@ class Blame:
             return _Rendered(whole=True)
         reader = self._project.loader.surroundings.reader
         target, selection = self._project.target, self._project.loader.selection
-        project = load_leniently(snapshot, target, self._memo, early=reader is not None, selection=selection)
+        early, state = reader is not None, self._project.loader.surroundings.state
+        project = load_leniently(snapshot, target, self._memo, early=early, selection=selection, state=state)
         project = project.with_cluster(reader) if reader else project
+        # An app that is a shell on both sides is the same on both.
+        project = project.roused(
+            project.apps.keys() - {name for name, app in self._project.apps.items() if app.is_shell}
+        )
         problems = project.apps[ROOT].problems
         return _render(manifests_only(project) if problems else project, whole=not problems)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from reconciler.apps.app import Contents, git_id
+from reconciler.apps.app import Contents
 from reconciler.apps.renderings import (
     SteadyNames,
     as_object,
@@ -17,7 +17,7 @@ from reconciler.apps.translation import Declaration
 from reconciler.build.sops import Damaged
 from reconciler.build.tree import Built, Cluster
 from reconciler.core import limits
-from reconciler.core.objects import digest
+from reconciler.core.objects import digest, git_id
 from reconciler.core.problems import Failure, Problem, in_order, of_app, raise_any
 from reconciler.engine.chart_inputs import Lookups
 from reconciler.engine.reading import Findings, GitTree, Reading
@@ -26,7 +26,7 @@ from reconciler.engine.sources import Form
 from reconciler.engine.surroundings import Data, Question, Surroundings
 from reconciler.plan.places import blanked
 from reconciler.plan.sealed import is_named_in_full
-from reconciler.programs.confined import Stopped, TooSlow
+from reconciler.programs.confined import Stopped, TooSlow, recording
 from reconciler.spec.checks import check_identity
 from reconciler.spec.documents import Document, documents_in
 from reconciler.spec.yaml_reader import decode, read_documents
@@ -70,7 +70,8 @@ def built(
         if (is_good or not retries) and reading.has_answers(each.found.answers):
             return each
     try:
-        documents = _Renderings(reading, forms, plain).documents()
+        with recording(reading.found.programs):
+            documents = _Renderings(reading, forms, plain).documents()
     except Failure as error:
         stands = isinstance(error, Stopped) or any(
             each.transient or each.message in reading.found.refusals for each in error.problems

@@ -12,7 +12,7 @@ from reconciler.cluster.errors import ApiError
 from reconciler.core import seen
 from reconciler.core.objects import SECRET, Manifest, ObjectRef, Resource, dig
 from reconciler.engine.reading import Reading
-from reconciler.engine.surroundings import VERSION, WITHHELD, ServedTo
+from reconciler.engine.surroundings import SECRETS, VERSION, WITHHELD, ServedTo
 from reconciler.spec.sources import Helm
 
 
@@ -64,7 +64,7 @@ class Lookups:
             return None
         if is_secret and app.allow and (why := objection(app.allow, SECRET, namespace or "*")):
             raise reading.refusal(f"the chart's `lookup` of {what} is not allowed: {why}")
-        if is_secret and not reading.surroundings.terms.secrets:
+        if is_secret and not reading.ask(SECRETS):
             self._missing(what, WITHHELD.why)
             return None
         transport = reader.client.acting_as(app.account).transport

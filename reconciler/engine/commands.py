@@ -8,12 +8,12 @@ from reconciler.cluster.client import Client
 from reconciler.cluster.lease import Leases
 from reconciler.cluster.reader import Reader
 from reconciler.core.controls import EVERY_APP
-from reconciler.core.problems import Problem, failure
+from reconciler.core.problems import Failure, Problem, failure
 from reconciler.core.text import some
 from reconciler.engine import suspension
 from reconciler.engine.collecting import collect, sweeps_of
 from reconciler.engine.planning import Request
-from reconciler.engine.project import Project, with_sound_root
+from reconciler.engine.project import Project, load, load_settings, with_sound_root
 from reconciler.engine.reconcile import reconcile, see_runs_through
 from reconciler.engine.result import Result
 from reconciler.execute.control import Control
@@ -22,6 +22,7 @@ from reconciler.execute.verdicts import Depth
 from reconciler.inventory.inventory import Inventory
 from reconciler.plan.change import describe_revision
 from reconciler.plan.inputs import Policy
+from reconciler.source.snapshot import Snapshot
 from reconciler.source.source import Source
 
 
@@ -30,13 +31,32 @@ def built_for(project: Project, client: Client) -> Project:
     return with_sound_root(project.with_cluster(Reader(client)))
 
 
+@contextmanager
+def mistakes_first(snapshot: Snapshot, target: str | None) -> Iterator[Project]:
+    """Gives the settings, for `loaded_for`. Until then, the root's mistakes go before any other failure."""
+    project = None
+    try:
+        yield (project := load_settings(snapshot, target))
+    except Failure:
+        if not (project and project.loader.apps):
+            load(snapshot, target, early=True)
+        raise
+
+
+def loaded_for(bare: Project, client: Client, *, deep: bool = False) -> Project:
+    """Unless it is `deep`, an app that the state has a receipt for is not rendered."""
+    inventory = Inventory(client, bare.identity, bare.former)
+    state = replace(inventory.state, receipts={}) if deep else inventory.state
+    return with_sound_root(replace(bare.loaded_for(Reader(client), state), inventory=inventory))
+
+
 def request_for(
     project: Project, client: Client, policy: Policy | None = None, control: Control | None = None
 ) -> Request:
     """One that only reads."""
     return Request(
         project,
-        Inventory(client, project.identity, project.former),
+        project.inventory or Inventory(client, project.identity, project.former),
         Reader(client),
         policy or Policy(),
         control or Control(),
@@ -48,11 +68,13 @@ def writing(
     project: Project, client: Client, policy: Policy, control: Control, role: str
 ) -> Iterator[Request]:
     identity, former, leases = project.identity, project.former, Leases(client, role)
-    inventory = Inventory(client, identity, former) if former else None
+    inventory = project.inventory or (Inventory(client, identity, former) if former else None)
     try:
         writer = leases.acquire(
             inventory.identities if inventory else (identity,), control.timeout, control.stopping
         )
+        if project.inventory:
+            project.inventory.begin()
         request = request_for(project, client, policy, control)
         inventory = request.inventory
         yield replace(request, writer=writer, depth=Depth.DELETIONS)

@@ -17,6 +17,7 @@ from reconciler.core.memo import Memo
 from reconciler.core.objects import ObjectRef, annotations_of, dig, group_of, labels_of
 from reconciler.core.paths import is_inside
 from reconciler.core.problems import Failure, Location, Problem, did_you_mean, failure, raise_any
+from reconciler.core.state import KeptSpec
 from reconciler.engine.reading import file_name
 from reconciler.engine.sources import MARKERS, is_marker
 from reconciler.kinds import PACKAGE_OF, kind_named
@@ -28,7 +29,7 @@ from reconciler.spec.checks import check_dns_name, check_document
 from reconciler.spec.documents import Document, documents_in
 from reconciler.spec.model import describe, parse
 from reconciler.spec.settings import Settings
-from reconciler.spec.yaml_reader import decode, read_documents
+from reconciler.spec.yaml_reader import Text, decode, read_documents
 
 _DOCUMENT_FILE = re.compile(r".*\.(?:ya?ml|json)(?:\.j2|\.jinja2?)?", re.IGNORECASE | re.DOTALL)
 _FOLDED_MARKERS = frozenset(map(str.casefold, MARKERS))
@@ -396,6 +397,16 @@ def _envelope_faults(
     if body["apiVersion"] not in versions:
         problems.append(document.problem(("apiVersion",), f"must be {wellknown.API_VERSION}"))
     return problems + check_dns_name(document)
+
+
+def is_document_file(file: str) -> bool:
+    return bool(_DOCUMENT_FILE.fullmatch(file))
+
+
+def stored_spec(key: str, kept: KeptSpec, owners: tuple[str, ...] = ()) -> Spec[Any]:
+    location = Location.parse(kept.source) or Location(kept.source)
+    document = Document(kept.body, location, Text(location.file, "{}"), 0, owners=owners, app=kept.app)
+    return as_spec(document, key.split("/")[1])
 
 
 def as_spec(document: Document, default_namespace: str) -> Spec[Any]:

@@ -8,6 +8,7 @@ from reconciler.apps import history
 from reconciler.apps.app import Halt
 from reconciler.apps.planning import ProjectPlan
 from reconciler.apps.promotion import for_followers
+from reconciler.apps.receipts import receipts_for
 from reconciler.cluster.client import Client
 from reconciler.cluster.errors import Halted
 from reconciler.core.controls import Controls, Rollback
@@ -15,10 +16,11 @@ from reconciler.core.intent import Part
 from reconciler.core.problems import Failure, Problem, of_app
 from reconciler.core.state import AppRecord, Outcome, State
 from reconciler.core.text import count, some
-from reconciler.engine.app_health import assessor_for, note_health, with_last_health
+from reconciler.engine.app_health import note_health, note_health_of_resting, with_last_health
 from reconciler.engine.planning import AWAITS_RIGHTS, Request
 from reconciler.engine.result import Level, Result, result_of, secrets_of
 from reconciler.engine.versions import is_in_force
+from reconciler.engine.vigil import assessor_of
 from reconciler.execute.executor import Executor
 from reconciler.execute.scheduler import Scheduler
 from reconciler.plan.change import WRITES, Action
@@ -30,9 +32,10 @@ def execute(request: Request, writer: Client, plan: ProjectPlan) -> Result:
     inventory, control, apps = request.inventory, request.control, plan.resolved.apps
     secrets_of(plan)
     records, is_followed = dict(plan.rest.apps), request.project.is_followed
-    before = inventory.state
+    before, dormant = inventory.state, plan.resolved.dormant.names
 
     def save(state: State, *, with_revision: bool = False) -> None:
+        state = state.completed_from(inventory.state, dormant)
         noted = for_followers(before, state, writer.transport.now()) if is_followed else state
         inventory.save(writer, noted, with_revision=with_revision)
 
@@ -42,7 +45,7 @@ def execute(request: Request, writer: Client, plan: ProjectPlan) -> Result:
             request.reader.acting_as(apps[name].account),
             replace(control, timeout=part.policy.timeout or control.timeout),
         )
-        assessor = assessor_for(part, reader)
+        assessor = assessor_of(apps[name], request.reader)
         records[name] = with_last_health(records[name], name, plan, assessor)
         scheduler.executors[name] = Executor(
             part, writer.acting_as(apps[name].account), reader, assessor, own, scheduler
@@ -66,9 +69,11 @@ def execute(request: Request, writer: Client, plan: ProjectPlan) -> Result:
     try:
         if is_followed and not errors:
             note_health(records, plan, request.reader, scheduler.executors)
-        save(_state(plan, records, scheduler.executors))
+            note_health_of_resting(records, plan, request.reader, request.vigil)
+        save(_with_receipts(_state(plan, records, scheduler.executors), plan, result, scheduler.executors))
         _update_controls(request, writer, result, records, scheduler.executors)
-        if not plan.policy.is_first_of_two and result.is_complete and not plan.resolved.standing:
+        is_done = not plan.policy.is_first_of_two and result.is_complete and not plan.resolved.standing
+        if is_done and inventory.is_moving:
             unapplied = inventory.state.entries.keys() - plan.objects.keys() & plan.observed.resources.keys()
             inventory.finish_move(
                 writer, {ref: (plan.observed.resources[ref], plan.observed.live[ref]) for ref in unapplied}
@@ -99,6 +104,19 @@ def _state(plan: ProjectPlan, records: Mapping[str, AppRecord], executors: Mappi
     for name in gone - in_use - unfinished:
         del apps[name]
     return replace(plan.rest, entries=entries, apps=apps)
+
+
+def _with_receipts(
+    state: State, plan: ProjectPlan, result: Result, executors: Mapping[str, Executor]
+) -> State:
+    outcomes = {
+        name: each.objects
+        for name, each in executors.items()
+        if name in result.finished and name in state.apps and not (each.warnings or each.staying)
+    }
+    return (
+        state if plan.policy.is_first_of_two else replace(state, receipts=receipts_for(plan, state, outcomes))
+    )
 
 
 def _result(
@@ -136,7 +154,8 @@ def _result(
     result.finished = {
         name for name, each in executors.items() if not (each.remaining or name in failed or errors)
     }
-    result.failed = {name for name in executors if name in failed}
+    result.finished.update(() if errors else {*plan.resting} - failed)
+    result.failed = {name for name in (*executors, *plan.resting) if name in failed}
     result.has_written = True
     standing = plan.resolved.standing
     if result.has_changes and AWAITS_RIGHTS in standing.values():

@@ -1,30 +1,31 @@
 """From the root's files to the tree of apps. An app that does not load spoils no other."""
 
 import json
-import posixpath
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from reconciler.apps import allow
-from reconciler.apps.app import App, Contents, git_id
+from reconciler.apps.app import App, Contents
 from reconciler.apps.clues import SPECS, Clue
 from reconciler.apps.translation import Declaration
 from reconciler.build.renderer import Renderer, Scope
 from reconciler.core import limits, wellknown
 from reconciler.core.memo import Memo
-from reconciler.core.objects import digest, is_secret
+from reconciler.core.objects import digest, git_id, is_secret
 from reconciler.core.paths import is_inside
 from reconciler.core.problems import Failure, Location, Problem, in_order, of_app, raise_any
-from reconciler.core.state import ROOT, Pin
+from reconciler.core.state import ROOT, Pin, State
+from reconciler.engine.basis import ProjectFiles
 from reconciler.engine.building import built, decrypted
 from reconciler.engine.documents import FolderLoader
-from reconciler.engine.reading import GitTree, Reading
+from reconciler.engine.reading import Findings, GitTree, Reading
+from reconciler.engine.shells import Shells, with_sources
 from reconciler.engine.sketching import Selection, Sketch, sketched
-from reconciler.engine.sources import MARKERS, Form, forms_of, own_repository
+from reconciler.engine.sources import MARKERS, Form, forms_of, has_templates, scope_of
 from reconciler.engine.surroundings import DataOf, Deferred
 from reconciler.engine.translating import Translation
 from reconciler.engine.trust import surroundings_of
@@ -34,7 +35,6 @@ from reconciler.source.address import is_url, parse_address
 from reconciler.source.snapshot import Snapshot
 from reconciler.spec.app import AppSpec
 from reconciler.spec.documents import Document
-from reconciler.spec.lock import LOCK_FILE
 from reconciler.spec.model import parse
 from reconciler.spec.settings import SETTINGS_FILE, Settings, overlay
 
@@ -74,6 +74,46 @@ class Loader:
         self._claimed: set[str] = set()
         self._roots = Memo()
         self._translation = Translation.of(settings, target, self.surroundings, memo)
+        # The files stay referred to, so that their id is not used again.
+        self._files = memo.get((ProjectFiles, id(snapshot.files)), partial(ProjectFiles, snapshot.files))
+        self._shells: Shells | None = None
+        self._roused: dict[Contents, App] = {}
+        """By their shells' contents."""
+
+    def go_by(self, state: State | None) -> None:
+        """From the next load on, each app gets a basis, and is a shell if the state has a receipt for it."""
+        self.surroundings.state, self.surroundings.rouse = state, self.roused
+        self._roused, self._shells = {}, None
+        if state and not self.problems:
+            self._shells = Shells(state, self.surroundings, self.memo, self._files, self._bearing)
+
+    def roused(self, app: App) -> App:
+        """Loaded in full."""
+        if not app.is_shell:
+            return app
+        if app.contents not in self._roused:
+            declared = replace(
+                app,
+                contents=Contents(),
+                basis=None,
+                promoted_as_of=None,
+                ignores_gates=False,
+                met=frozenset(),
+            )
+            try:
+                loaded = self._tried(declared, partial(self._with_basis, declared))
+            finally:
+                self.renderer.rest()
+            self._roused[app.contents] = replace(loaded, revision=self.snapshot.revision)
+        return self._roused[app.contents]
+
+    def as_held(self, app: App) -> App:
+        return self._roused.get(app.contents, app)
+
+    def _bearing(self, app: App) -> object:
+        if self._translation:
+            return self._translation.bearing(app)
+        return None if app.name else sorted(self._claimed)
 
     @property
     def clues(self) -> Sequence[Clue]:
@@ -158,7 +198,8 @@ class Loader:
                     if (name := declaration.body["metadata"]["name"]) not in taken:
                         taken.add(name)
                         key = declaration, app.contents
-                        child = self._children[key] = self._children.get(key) or self.app(declaration, app)
+                        child = self._children[key] = self._children.get(key) or self._child(declaration, app)
+                        child = self.as_held(child)
                         queue.append(
                             (
                                 child
@@ -198,11 +239,42 @@ class Loader:
 
     def _root(self) -> App:
         root = self.bare_root()
+        return self._tried(root, partial(self._opened, root))
+
+    def _child(self, declaration: Document, parent: App) -> App:
+        # A translation also hangs on other apps' objects.
+        remembering = None if self._translation else parent
+        if self._shells and remembering and (shell := self._shells.known(declaration, parent)):
+            return shell
+        app = self._declared_by(declaration, parent)
+        if not app.is_declared or app.spec.elsewhere:
+            return app
+        return self._tried(app, partial(self._opened, app, remembering))
+
+    def _opened(self, app: App, parent: App | None = None) -> App:
+        return (self._shells and self._shells.of(app, parent)) or self._with_basis(app)
+
+    def _with_basis(self, app: App) -> App:
+        loaded, found = self._loaded(app, ())
+        return self._shells.with_basis(app, loaded, found) if self._shells else loaded
+
+    def _loaded(self, app: App, pins: Sequence[Pin]) -> tuple[App, Findings]:
+        loaded, found = self._read(app, pins) if app.is_declared else self._specs_folder(app)
+        return self._with_templates(
+            self._translation.translated(loaded) if self._translation else loaded
+        ), found
+
+    def _specs_folder(self, root: App) -> tuple[App, Findings]:
+        found = Findings()
         if not self.problems and any(f"{_SPECS}/{marker}" in self.snapshot.files for marker in MARKERS):
-            root = self._tried(root, lambda: self._read(root, ()))
-        if not (root.contents.inputs or root.contents.problems):
-            root = replace(root, contents=self._roots.get(frozenset(self._claimed), self._root_contents))
-        return self._with_templates(root)
+            root, found = self._read(root, ())
+        if root.contents.inputs or root.contents.problems:
+            return root, found
+        key = self._files, self.target, *self.problems, frozenset(self._claimed)
+        read = partial(
+            self.memo.get, key, self._root_contents, lambda each: not (each.problems or each.sealed)
+        )
+        return replace(root, contents=self._roots.get(key, read)), found
 
     def _with_templates(self, app: App) -> App:
         kinds, contents = {spec.kind for spec in app.contents.specs} & PACKAGE_OF.keys(), app.contents
@@ -229,9 +301,9 @@ class Loader:
             declaration = translation.root()
             raise_any(declaration.faults)
             root = self._declared(bare, parse(AppSpec, declaration, ("spec",)), declaration, bare)
-            return translation.translated(self._read(root, ()))
+            return self._opened(root)
 
-        return self._with_templates(self._tried(bare, load))
+        return self._tried(bare, load)
 
     def _root_contents(self) -> Contents:
         files = {file: text for file, text in self.snapshot.files.items() if file.startswith(f"{_SPECS}/")}
@@ -254,9 +326,17 @@ class Loader:
     def app(
         self, declaration: Document, parent: App, governor: App | None = None, pins: Sequence[Pin] = ()
     ) -> App:
-        """The `governor`'s restrictions hold in place of the declared ones, and `pins` in place of the
-        lock.
+        """In full. The `governor`'s restrictions hold in place of the declared ones, and `pins` in place of
+        the lock.
         """
+        app = self._declared_by(declaration, parent)
+        if not app.is_declared or app.spec.elsewhere:
+            return app
+        if governor:
+            app = replace(app, allow=governor.allow, account=governor.account)
+        return self._tried(app, lambda: self._loaded(app, pins)[0])
+
+    def _declared_by(self, declaration: Document, parent: App) -> App:
         self.sketches.pop(declaration.body["metadata"]["name"], None)
         bare = App(
             declaration.body["metadata"]["name"],
@@ -276,13 +356,7 @@ class Loader:
             spec = self.memo.get((AppSpec, declaration), partial(parse, AppSpec, declaration, ("spec",)))
             return self._declared(bare, spec, declaration, parent)
 
-        app = self._tried(bare, declared)
-        if not app.is_declared or app.spec.elsewhere:
-            return app
-        if governor:
-            app = replace(app, allow=governor.allow, account=governor.account)
-        translated = self._translation.translated if self._translation else lambda app: app
-        return self._with_templates(self._tried(app, lambda: translated(self._read(app, pins))))
+        return self._tried(bare, declared)
 
     def _tried(self, app: App, load: Callable[[], App]) -> App:
         try:
@@ -348,7 +422,7 @@ class Loader:
             vars_id=git_id(parent.contents.files.get(declaration.location.file, b"")) if spec.vars else "",
         )
 
-    def _read(self, app: App, pins: Sequence[Pin]) -> App:
+    def _read(self, app: App, pins: Sequence[Pin]) -> tuple[App, Findings]:
         raise_any(app.problem(*fault) for fault in allow.reads_outside(app))
         spec, reading = app.spec, Reading(app, self.surroundings, self.memo, pins)
         forms, found = forms_of(reading), reading.found
@@ -366,12 +440,12 @@ class Loader:
                 )
             )
         if Form.PLAIN in forms and not (app.name or app.is_declared):
-            return app
+            return app, found
         contents = plain = self._plain(reading) if Form.PLAIN in forms else None
         if contents is None or ((spec.kustomize or spec.common_metadata) and not contents.problems):
             reading.seal(*plain.sealed if plain else ())
             if unbuilt := self._unbuilt(reading, forms, plain):
-                return replace(app, contents=unbuilt)
+                return replace(app, contents=unbuilt), found
             load = partial(self._built_contents, reading, plain)
             around = self.surroundings
             key = (
@@ -381,7 +455,7 @@ class Loader:
                 None if self.selection else app.location,
                 app.declaration and (app.declaration.hidden, app.declaration.inputs, *found.sealed),
                 plain,
-                self._file_ids[0],
+                self._files.shared,
             )
             build = built(reading, forms, plain, load, self.memo.get(key, list), retries=not self.selection)
             found, contents = build.found, build.contents
@@ -389,13 +463,7 @@ class Loader:
             contents = self.memo.get(
                 (contents, *found.warnings), partial(replace, contents, warnings=[*found.warnings])
             )
-        return replace(
-            app,
-            contents=contents,
-            source_revision=found.revisions.get((spec.git.url, spec.git.ref or "")) if spec.git else None,
-            pins=tuple(found.pins),
-            is_locked=all(each in (self.surroundings.lock or ()) for each in found.pins if each.digest),
-        )
+        return with_sources(replace(app, contents=contents), found, self.surroundings), found
 
     def _unbuilt(self, reading: Reading, forms: Sequence[Form], plain: Contents | None) -> Contents | None:
         name, selection = reading.app.name, self.selection
@@ -414,19 +482,7 @@ class Loader:
         return app.name, digest(given), self.target, app.account, app.places, app.keeps
 
     def _plain(self, reading: Reading) -> Contents:
-        app, tree = reading.app, own_repository(reading)
-        files = {
-            tree.name(f"{app.spec.path}/{file}"): text
-            for file, text in tree.stored(app.spec.path, "folder").items()
-        }
-        # A declaration inside the folder that it declares is the parent's.
-        files.pop(app.location.file if app.location else "", None)
-        visible: dict[str, bytes] = {}
-        has_templates = any(file.lower().endswith(".j2") for file in files)
-        for source in allow.readable_folders(app) if has_templates else ():
-            found = reading.project.at(source, "folder").files
-            visible |= {posixpath.normpath(f"{source}/{file}"): text for file, text in found.items()}
-        scope = Scope(visible | files, sees_project=not app.is_restricted)
+        app, (tree, files, scope) = reading.app, scope_of(reading)
 
         def read() -> Contents:
             self.renderer.renew()
@@ -481,12 +537,5 @@ class Loader:
 
     def _shared_files(self, scope: Scope) -> str:
         """Any app may use the project's kinds; only a template of its own can include the rest."""
-        has_templates = any(file.lower().endswith(".j2") for file in scope.files)
-        return self._file_ids[has_templates and scope.sees_project]
-
-    @cached_property
-    def _file_ids(self) -> tuple[str, str]:
-        ids = {file: git_id(text) for file, text in self.snapshot.files.items()}
-        return digest(
-            {file: each for file, each in ids.items() if not file.startswith((f"{_SPECS}/", LOCK_FILE))}
-        ), digest(ids)
+        reaches_all = has_templates(scope.files) and scope.sees_project
+        return self._files.everything if reaches_all else self._files.shared

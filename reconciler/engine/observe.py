@@ -1,12 +1,13 @@
 """Reads all that the planner needs to know of the cluster."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from reconciler.apps.allow import objection
 from reconciler.apps.planning import Resolved
 from reconciler.cluster.discovery import Discovery
+from reconciler.cluster.holding import Holding
 from reconciler.cluster.reader import Reader
 from reconciler.core.facts import Fact, Facts, Found, Query, Unknown
 from reconciler.core.objects import (
@@ -19,6 +20,7 @@ from reconciler.core.objects import (
     our_fields,
 )
 from reconciler.core.problems import Problem
+from reconciler.core.receipts import ScaleTarget
 from reconciler.core.selectors import EVERYTHING
 from reconciler.core.state import Entry
 from reconciler.core.text import count, some
@@ -28,10 +30,12 @@ from reconciler.inventory.inventory import Inventory
 from reconciler.kinds import traits_of
 from reconciler.kinds.base import Spec
 from reconciler.plan.desired import Desired
-from reconciler.plan.ignore import HPA, REPLICAS, ScaleTarget, scaled_by
+from reconciler.plan.ignore import HPA, REPLICAS, scaled_by
 from reconciler.plan.inputs import Observation
 from reconciler.plan.order import defined_kinds
 from reconciler.plan.restart import restart_sources, version_of
+
+_OF_AN_AUTOSCALER = ("name", "namespace", "uid", "resourceVersion", "ownerReferences")
 
 
 def read_facts(project: Project, reader: Reader, specs: Sequence[Spec[Any]]) -> Facts:
@@ -96,14 +100,22 @@ def observe(
     for ref, entry in recorded.items():
         if (judge := everything[ref].app if ref in everything else resolved.judge_of(entry)) is not None:
             entries[apps[judge].account][ref] = entry
-    crds, observed = defined_kinds(everything.values()), {}
-    for account in objects:
-        live, resources, autoscaled, uncounted, unasked = _read(
-            objects[account], entries[account], crds, inventory.applysets, reader.acting_as(account)
+    crds, observed, dormant = defined_kinds(everything.values()), {}, resolved.dormant
+    in_use = {None, *(app.account for name, app in apps.items() if name not in dormant)}
+    for account in filter(in_use.__contains__, objects):
+        resting = [name for name in dormant.resting if apps[name].account == account]
+        own, also = reader.acting_as(account), dormant.places(resting)
+        live, resources, uncounted, labelled = _read(
+            objects[account], entries[account], crds, inventory.applysets, own, also
         )
-        strays = [
-            item for item in unasked if (ref := ObjectRef.of(item)) not in recorded and ref not in everything
-        ]
+        scaled = set[ScaleTarget | None]().union(*(dormant.receipts[name].scales for name in resting))
+        autoscaled = _autoscaled(objects[account], entries[account], live, own, scaled)
+        strays = (
+            item
+            for holding in labelled
+            for ref in holding.beside(dormant.state.entries)
+            if ref not in recorded and ref not in everything and (item := holding.get(ref))
+        )
         warnings = inventory.warnings(live) + _unrecorded(strays) if account is None else []
         observed[account] = Observation(live, resources, autoscaled, uncounted, resolved.facts, now, warnings)
     return observed
@@ -115,13 +127,8 @@ def _read(
     crds: Mapping[tuple[str, str], Desired],
     applysets: tuple[str, ...],
     reader: Reader,
-) -> tuple[
-    dict[ObjectRef, Found],
-    dict[ObjectRef, Resource],
-    set[ScaleTarget | None],
-    dict[ObjectRef, Unknown],
-    list[Manifest],
-]:
+    also: Mapping[Resource, Collection[str]],
+) -> tuple[dict[ObjectRef, Found], dict[ObjectRef, Resource], dict[ObjectRef, Unknown], list[Holding]]:
     discovery = reader.discovery()
     live: dict[ObjectRef, Found] = {}
     resources: dict[ObjectRef, Resource] = {}
@@ -132,17 +139,21 @@ def _read(
             wanted[readable].append(ref)
         else:
             live[ref] = readable
-    members = reader.members(applysets, wanted)
+    members = reader.members(applysets, wanted, also)
     live |= members.objects
     sources = {ref for each in objects.values() for ref in restart_sources(each)}
-    asked = {
-        Query("v1", ref.kind, ref.namespace, name=ref.name, view=_source_version): ref
-        for ref in sources - live.keys()
-    }
-    for query, fact in reader.facts(discovery, asked).items():
-        live[asked[query]] = fact if isinstance(fact, Unknown) else next(iter(fact), None)
+    live |= read_sources(sources - live.keys(), reader)
     uncounted = _count_users(entries.keys() - objects.keys(), live, reader, discovery)
-    return live, resources, _autoscaled(objects, entries, live, reader, discovery), uncounted, members.unasked
+    return live, resources, uncounted, members.labelled
+
+
+def read_sources(refs: Iterable[ObjectRef], reader: Reader) -> dict[ObjectRef, Found]:
+    """What workloads restart on."""
+    asked = {Query("v1", ref.kind, ref.namespace, name=ref.name, view=_source_version): ref for ref in refs}
+    return {
+        asked[query]: fact if isinstance(fact, Unknown) else next(iter(fact), None)
+        for query, fact in reader.facts(reader.discovery(), asked).items()
+    }
 
 
 def _source_version(source: Manifest) -> str:
@@ -206,10 +217,10 @@ def _autoscaled(
     entries: Mapping[ObjectRef, Entry],
     live: Mapping[ObjectRef, Found],
     reader: Reader,
-    discovery: Discovery,
+    of_dormant: set[ScaleTarget | None],
 ) -> set[ScaleTarget | None]:
     """What the project's autoscalers scale, and what other people's in the cluster do."""
-    scaled = {scaled_by(each.manifest) for each in objects.values()}
+    scaled = of_dormant | {scaled_by(each.manifest) for each in objects.values()}
     at_stake = [
         ref
         for ref, each in objects.items()
@@ -217,21 +228,47 @@ def _autoscaled(
         and isinstance(found := live[ref], dict)
         and (dig(each.manifest, *REPLICAS) is not None or dig(found, *REPLICAS) is not None)
     ]
-    if at_stake and (resource := discovery.preferred(HPA)):
-        autoscalers, unreadable = reader.across(resource, at_stake, EVERYTHING, scaled_by)
-        scaled |= {scaled_by(each) for each in autoscalers if not _is_ours(each, entries)}
-        scaled |= {ref[1:] for ref in at_stake if ref.namespace in unreadable and _was_scaled(live[ref])}
-    return scaled
+    theirs, unreadable = scaled_by_others({ref.namespace for ref in at_stake}, entries.__contains__, reader)
+    return (
+        scaled
+        | theirs
+        | {ref[1:] for ref in at_stake if ref.namespace in unreadable and _was_scaled(live[ref])}
+    )
 
 
-def _is_ours(autoscaler: Manifest, entries: Mapping[ObjectRef, Entry]) -> bool:
+def scaled_by_others(
+    namespaces: Collection[str], is_recorded: Callable[[ObjectRef], bool], reader: Reader
+) -> tuple[set[ScaleTarget], set[str]]:
+    """And those of the namespaces in which that cannot be read."""
+    if not (namespaces and (resource := reader.discovery().preferred(HPA))):
+        return set(), set()
+    listing = reader.across(resource, namespaces, EVERYTHING, scaled_by, _what_it_scales)
+    theirs = (each for part in listing for each in part.items() if not _is_ours(each, is_recorded))
+    unreadable = (
+        () if listing.is_whole else (each for each in namespaces if isinstance(listing.of(each), Unknown))
+    )
+    return {target for each in theirs if (target := scaled_by(each))}, {*unreadable}
+
+
+def _what_it_scales(autoscaler: Manifest) -> Manifest:
+    metadata = {key: value for key, value in autoscaler["metadata"].items() if key in _OF_AN_AUTOSCALER}
+    spec = {"scaleTargetRef": dig(autoscaler, "spec", "scaleTargetRef")}
+    return {
+        "apiVersion": autoscaler["apiVersion"],
+        "kind": autoscaler["kind"],
+        "metadata": metadata,
+        "spec": spec,
+    }
+
+
+def _is_ours(autoscaler: Manifest, is_recorded: Callable[[ObjectRef], bool]) -> bool:
     """Also one that an operator made for an autoscaler of ours, and which goes with that."""
     ref = ObjectRef.of(autoscaler)
     owners = (
         ObjectRef(group_of(each["apiVersion"]), each["kind"], ref.namespace, each["name"])
         for each in dig(autoscaler, "metadata", "ownerReferences", default=())
     )
-    return ref in entries or any(each in entries and traits_of(each.group_kind).scales for each in owners)
+    return is_recorded(ref) or any(is_recorded(each) and traits_of(each.group_kind).scales for each in owners)
 
 
 def _was_scaled(live: Found) -> bool:
@@ -242,7 +279,7 @@ def _was_scaled(live: Found) -> bool:
     )
 
 
-def _unrecorded(labelled: list[Manifest]) -> list[Problem]:
+def _unrecorded(labelled: Iterable[Manifest]) -> list[Problem]:
     refs = sorted(ObjectRef.of(item) for item in labelled if our_fields(item) and not is_terminating(item))
     message = f"{count(len(refs), 'object')} made by this project but not in its inventory: {some(refs)}"
     hint = "nothing unrecorded is ever pruned; delete them by hand, or commit them again"

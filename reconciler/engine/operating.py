@@ -136,7 +136,7 @@ class Operations:
         if not applied or applied.body != spec.document.body:
             raise failure(f"refused: the cluster has another {spec.key}", hint="pull, or sync it first")
         [(kind, _)] = project.kinds([spec])
-        objects = live_parts(state.entries, plan.observed)[spec.key]
+        objects = live_parts(state.entries, plan.observed.live.get)[spec.key]
         part = kind.rerun(spec, resolved.desired.resolution.findings.get(spec.key), objects, node)
 
         def change(old: Controls) -> Controls:

@@ -1,11 +1,12 @@
 """From a request to the Plans of its apps, checked by dry runs, the guards and the review."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from reconciler.apps.app import App, Halt, Standing
+from reconciler.apps.dormancy import Dormant, Roused, is_vouched_for, rouse
 from reconciler.apps.planning import ProjectPlan, Resolved, plan_apps, with_generated_kept
 from reconciler.apps.standing import standing_of
 from reconciler.cluster.client import Client
@@ -24,6 +25,7 @@ from reconciler.engine.result import Result
 from reconciler.engine.takeover import Takeover
 from reconciler.engine.upstreams import Upstreams
 from reconciler.engine.versions import in_effect
+from reconciler.engine.vigil import Vigil
 from reconciler.execute.control import Control
 from reconciler.execute.verdicts import Depth, dry_run
 from reconciler.inventory.inventory import Inventory
@@ -32,6 +34,8 @@ from reconciler.plan.inputs import Observation, Policy
 from reconciler.plan.model import Apply, Plan
 
 _Observed = tuple[Resolved, dict[str | None, Observation], dict[ObjectRef, Found]]
+# Then all are read, so that a long chain of apps is not planned once for each link.
+_MOST_ROUSINGS = 6
 _RBAC = "rbac.authorization.k8s.io"
 AWAITS_RIGHTS = Standing(
     Halt.WAITING, "its account cannot read it until this sync has applied the account's rights"
@@ -58,10 +62,41 @@ class Request:
     standing: Mapping[str, Standing] = field(default_factory=dict)
     """Apps that an earlier plan of this pass has set aside."""
     upstreams: Upstreams = field(default_factory=Upstreams)
+    vigil: Vigil = field(default_factory=Vigil)
 
 
 def plan_for(request: Request, *, looking: bool = False) -> ProjectPlan:
     """Resolve, observe, plan. When only `looking`, suspended apps are compared too."""
+    request, awake, tries = replace(request, reader=request.reader.for_one_plan()), set[str](), 0
+    while True:
+        try:
+            return _plan(replace(request, project=request.project.roused(awake)), awake, looking)
+        except Roused as roused:
+            tries += 1
+            awake.update(roused.apps if tries < _MOST_ROUSINGS else request.project.apps)
+
+
+def _dormant(
+    request: Request, apps: Mapping[str, App], awake: Collection[str], standing: Collection[str], now: float
+) -> Dormant:
+    """Raises for the shells that cannot be."""
+    state, policy = request.inventory.state, request.policy
+    names = frozenset(
+        name
+        for name, app in apps.items()
+        if name not in awake and not policy.is_deep and is_vouched_for(app, state)
+    )
+    dormant = Dormant(names, state, standing)
+    stirred = request.vigil.stirred(dormant, apps, request.reader, request.inventory.applysets, now)
+    rouse(
+        stirred.union(
+            name for name, app in apps.items() if name not in names and (app.newest or app).is_shell
+        )
+    )
+    return dormant
+
+
+def _plan(request: Request, awake: Collection[str], looking: bool) -> ProjectPlan:
     inventory, reader, controls = (
         request.inventory,
         request.reader,
@@ -97,9 +132,11 @@ def plan_for(request: Request, *, looking: bool = False) -> ProjectPlan:
             name: each for name, each in standing.items() if each.problems or each.halt is Halt.LEFT_OUT
         }
     facts = cache(partial(read_facts, project, reader))
+    standing |= request.standing
+    dormant = _dormant(request, project.apps, awake, standing, now)
     given = Inputs(
-        state,
-        standing | dict(request.standing),
+        state.without(dormant.names),
+        standing,
         policy.applysets,
         policy.may_release,
         lambda specs: facts(tuple(specs)),
@@ -107,12 +144,15 @@ def plan_for(request: Request, *, looking: bool = False) -> ProjectPlan:
         reader.discovery().is_namespaced,
         waits=not looking,
         reruns=controls.reruns,
+        dormant=dormant,
     )
     (resolved, observed, live), takeover = _taking_over(project, given, replace(request, policy=policy))
     resolved = with_generated_kept(
         resolved, live, now, lambda app: policy.regenerate or controls.regenerates(app, now)
     )
     plan = plan_apps(without_taken(resolved, live, policy.applysets), observed, policy, project.renders)
+    awaited = plan.resting if policy.wait else {*plan.needed}.intersection(plan.resting)
+    rouse(name for name in awaited if request.vigil.healths(project.apps[name], reader).unready)
     records = {
         name: replace(plan.rest.apps[name], took_over=stamp)
         for name, stamp in takeover.done.items()
@@ -124,6 +164,7 @@ def plan_for(request: Request, *, looking: bool = False) -> ProjectPlan:
         suspensions=controls.in_force(now),
         gated=gates.standing,
         wake_at=gates.wake_at,
+        secrets=request.vigil.secrets(),
         warnings=[*plan.warnings, *(each for each in takeover.warnings if each.app not in resolved.standing)],
     )
 
@@ -134,6 +175,8 @@ def _taking_over(project: Project, given: Inputs, request: Request) -> tuple[_Ob
     owners, policy, state = Owners(request.reader), request.policy, given.state
     takeover = Takeover(resolved, live, request.reader, owners, project.snapshot.prefix)
     failures, taken = takeover.failures, takeover.entries
+    # What another tool lists may be a dormant app's.
+    rouse(given.dormant.names if failures or taken or takeover.warnings else ())
     while True:
         if failures or taken:
             failed = {name: Standing(Halt.BROKEN, "it has errors", each) for name, each in failures.items()}

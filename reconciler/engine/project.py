@@ -11,9 +11,10 @@ from reconciler.build.renderer import Renderer
 from reconciler.cluster.reader import Reader
 from reconciler.core.memo import Memo
 from reconciler.core.problems import Failure, Location, Problem, did_you_mean, failure, raise_any
-from reconciler.core.state import ROOT, Identity
+from reconciler.core.state import ROOT, Identity, State
 from reconciler.engine.loading import Loader
 from reconciler.engine.sketching import Selection
+from reconciler.inventory.inventory import Inventory
 from reconciler.kinds import PACKAGE_OF, kinds_of
 from reconciler.kinds.base import Kind, Spec
 from reconciler.source.snapshot import Snapshot
@@ -30,6 +31,8 @@ class Project:
     apps: Mapping[str, App]
     """Each after its parent."""
     renders: Memo = field(default_factory=Memo)
+    inventory: Inventory | None = None
+    """In a command, as it was read before the load."""
     _met: list[Loader] = field(default_factory=list)
     """The last load with a cluster. Copies share it."""
     _others: dict[str | None, "Project"] = field(default_factory=dict)
@@ -75,6 +78,11 @@ class Project:
     @property
     def is_empty(self) -> bool:
         return self.apps[ROOT].contents.is_empty
+
+    @property
+    def loaded_apps(self) -> list[App]:
+        """Those whose documents are held, also where they were loaded for an earlier pass."""
+        return [app for app in map(self.loader.as_held, self.apps.values()) if not app.is_shell]
 
     @property
     def manifests(self) -> list[Document]:
@@ -124,7 +132,29 @@ class Project:
     def with_apps(self, apps: Mapping[str, App]) -> "Project":
         return self if apps == self.apps else replace(self, apps=apps)
 
-    def with_cluster(self, reader: Reader) -> "Project":
+    def roused(self, names: Iterable[str]) -> "Project":
+        """With none of those apps a shell."""
+        apps = (self.apps[name] for name in names if name in self.apps)
+        return self.with_apps({**self.apps, **{app.name: self.loader.roused(app) for app in apps}})
+
+    def loaded_for(self, reader: Reader, state: State | None) -> "Project":
+        """Of one that holds settings alone. Without a `state`, no app gets a basis."""
+        loader = self.loader
+        loader.surroundings.reader = reader
+        loader.go_by(state)
+        loader.load()
+        return replace(self, snapshot=loader.snapshot, apps=loader.apps, _met=[loader])
+
+    def shed(self, state: State) -> "Project":
+        """With a shell for each app that has a receipt by now, so that its documents are let go."""
+        self.loader.memo.turn()
+        for loader in dict.fromkeys((self.loader, *self._met)):
+            loader.go_by(state)
+            loader.load(early=loader not in self._met)
+        self.loader.memo.forget_unused()
+        return replace(self, apps=self.loader.apps, renders=Memo())
+
+    def with_cluster(self, reader: Reader, state: State | None = None) -> "Project":
         """With what an early load has left out. It is built again only if the cluster says something new."""
         self.loader.surroundings.reader = reader
         if not self.loader.surroundings.has_deferred:
@@ -133,6 +163,7 @@ class Project:
             first = self.loader
             loader = Loader(first.snapshot, first.settings, self.target, first.memo, first.problems)
             loader.surroundings.reader = reader
+            loader.go_by(first.surroundings.state and (state or first.surroundings.state))
             loader.load()
             self._met[:] = [loader]
         loader = self._met[0]
@@ -162,12 +193,14 @@ def _bare(snapshot: Snapshot, settings: Settings, target: str | None) -> Project
     return Project(snapshot, loader.settings, target, loader, {ROOT: loader.bare_root()})
 
 
-def load(snapshot: Snapshot, target: str | None, *, early: bool = False) -> Project:
+def load(
+    snapshot: Snapshot, target: str | None, *, early: bool = False, state: State | None = None
+) -> Project:
     """Raises for the root alone.
 
     Any other app carries its own problems. See `Project.with_cluster` for `early`.
     """
-    return with_sound_root(load_leniently(snapshot, target, early=early))
+    return with_sound_root(load_leniently(snapshot, target, early=early, state=state))
 
 
 def with_sound_root(project: Project) -> Project:
@@ -187,11 +220,13 @@ def load_leniently(
     *,
     early: bool = False,
     selection: Selection | None = None,
+    state: State | None = None,
 ) -> Project:
     """With a `memo`, unchanged files cost nothing. Settings that do not load are those of `previous`."""
     loader = loader_of(snapshot, target, memo or Memo(), previous, selection)
     if selection is None:
         loader.memo.turn()
+    loader.go_by(state)
     loader.load(early=early)
     project = loaded_by(loader)
     if previous and _renders_alike(previous, project):

@@ -50,6 +50,9 @@ class Findings:
     """The files that got stand-ins for lack of a key."""
     refusals: set[str] = field(default_factory=set)
     """The messages of failures that no secret value could mend."""
+    encrypted: dict[str, bytes] = field(default_factory=dict)
+    programs: set[str] = field(default_factory=set)
+    """Those that were run."""
     has_secrets: bool = False
     is_partial: bool = False
     """Values are missing with no stand-in, so objects may be too."""
@@ -149,6 +152,7 @@ class Reading:
             place = Place(top, origin, read=wanted)
         elif not self.fetches:
             self.found.lacks_charts = True
+            self.found.pins |= {pin: None} if pin else {}
             return _UnfetchedChart.named(self, name.rpartition("/")[2])
         elif mirror:
             place = Place(".", wanted._replace(repo=mirror.location))
@@ -210,7 +214,7 @@ class Reading:
 
     def opened(self, name: str, content: bytes) -> bytes:
         """Without a key, it has stand-ins too, though other ones than when it is veiled."""
-        self.found.has_secrets = True
+        self.found.has_secrets, self.found.encrypted[name] = True, content
         if self.is_veiled:
             return sops.stand_in(name, content, 0)
         try:
@@ -223,6 +227,17 @@ class Reading:
             self.seal(*(replace(each, transient=True) for each in error.problems))
         self.found.undecrypted.add(name)
         return sops.stand_in(name, content, 1)
+
+    def has_key(self, name: str, content: bytes) -> bool:
+        """Of the files that the same keys open, only the first is tried."""
+
+        def opens() -> bool:
+            try:
+                return self._decrypted(name, content) is not None
+            except sops.NoKey:
+                return False
+
+        return self.surroundings.terms.secrets and self.memo.get(sops.recipients(name, content), opens, bool)
 
     def _decrypted(self, name: str, content: bytes) -> bytes:
         checks_mac = self.app.spec.decrypt is True

@@ -25,7 +25,7 @@ def reconcile(request: Request) -> Result:
         request.reader.invalidate()
         policy, project = (
             replace(request.policy, only=result.again),
-            request.project.with_cluster(request.reader),
+            request.project.with_cluster(request.reader, inventory.state),
         )
         result = _then(result, replace(request, project=project, policy=policy), _round)
     result = blamed(result, inventory.applied)

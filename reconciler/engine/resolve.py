@@ -9,6 +9,14 @@ from typing import Any
 
 from reconciler.apps.allow import object_violations, objection
 from reconciler.apps.app import App, Contents, Halt, Standing
+from reconciler.apps.dormancy import (
+    Dormant,
+    rouse,
+    stirred_by_kinds,
+    stirred_by_objects,
+    tied_to,
+    without_their_namespaces,
+)
 from reconciler.apps.ownership import Ownership
 from reconciler.apps.planning import Resolved
 from reconciler.apps.standing import standing_of, with_dependants
@@ -53,14 +61,16 @@ class Inputs:
     waits: bool = False
     """Whether `dependsOn` holds an app back."""
     reruns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    dormant: Dormant = field(default_factory=Dormant)
+    """Their entries are not in `state`."""
 
 
-def _memories(state: State, reruns: Mapping[str, Sequence[str]]) -> Callable[[Kind], Remembered]:
-    parts, made = defaultdict(set), set()
-    for entry in state.entries.values():
-        parts[entry.owner].add(entry.part)
-        if entry.owner and entry.uid:
-            made.add(Part(entry.owner, entry.part))
+def _memories(given: Inputs) -> Callable[[Kind], Remembered]:
+    parts, made, state, reruns = defaultdict(set), set(), given.state, given.reruns
+    for shard in (*state.shards.values(), *given.dormant.shards.values()):
+        for part, is_made in shard.parts.items():
+            parts[part.owner].add(part.name)
+            made.update([part] * is_made)
 
     def of(kind: Kind) -> Remembered:
         own = {
@@ -109,13 +119,11 @@ def resolve(project: Project, given: Inputs) -> Resolved:
 
 def _resolve(project: Project, given: Inputs, unusable: Collection[str]) -> Resolved:
     """The stored specs of `unusable` apps no longer fit the rest, and are left out."""
-    active = [app for app in project.apps.values() if app.name not in given.standing]
-    definers = {
-        name for name, app in project.apps.items() if not (app.allow and objection(app.allow, CRD, ""))
-    }
-    defined = defined_scopes(
-        each for name, app in project.apps.items() if name in definers for each in app.manifests
-    )
+    dormant = replace(given.dormant, standing=given.standing)
+    awake = [app for name, app in project.apps.items() if name not in dormant]
+    active = [app for app in awake if app.name not in given.standing]
+    definers = {app.name for app in awake if not (app.allow and objection(app.allow, CRD, ""))}
+    defined = defined_scopes(each for app in awake if app.name in definers for each in app.manifests)
 
     def folder_id(path: str) -> str:
         return Contents(files=project.snapshot.folder(Place(path)).files if path else {}).file_ids
@@ -126,14 +134,15 @@ def _resolve(project: Project, given: Inputs, unusable: Collection[str]) -> Reso
     ownership = Ownership(
         project.apps, given.standing, given.state, lambda app: identify(_plain_documents(app)), folder_id
     )
-    specs, kept, shared, unapplied = specs_in_effect(project, ownership, unusable)
-    facts = dict.fromkeys(queries(project, specs), OFFLINE) if given.facts is None else given.facts(specs)
-    memory_of = _memories(given.state, given.reruns)
-    resolution = Resolution(
-        remember={k: v for k, v in given.state.memory.items() if k not in PACKAGE_OF.values()}
-    )
-    for kind, members in project.kinds(specs, given.applysets, given.may_release, unapplied):
-        resolution.absorb(kind.memory_key, kind.resolve(members, facts, memory_of(kind), given.now))
+    try:
+        specs, kept, shared, unapplied = specs_in_effect(project, ownership, unusable)
+        facts = dict.fromkeys(queries(project, specs), OFFLINE) if given.facts is None else given.facts(specs)
+        resolution = _decided(project, given, specs, facts, unapplied)
+    except Failure:
+        # A shell's spec cannot say on which line a mistake is.
+        rouse(name for name, receipt in dormant.receipts.items() if receipt.specs)
+        raise
+    rouse(stirred_by_kinds(dormant, resolution) | {kept[key].app for key in shared} & dormant.names)
     applied = {app.name for app in active}
     resolution.renderings = [
         each for each in resolution.renderings if each.spec.document.app in applied or each.spec.key in shared
@@ -144,7 +153,7 @@ def _resolve(project: Project, given: Inputs, unusable: Collection[str]) -> Reso
         *(each for app in active for each in _plain_documents(app)),
         *_rendered_documents(project, resolution, problems),
     ]
-    if len(documents) > limits.OBJECTS:
+    if len(documents) + sum(dormant.receipts[name].objects for name in dormant.resting) > limits.OBJECTS:
         raise failure(
             f"the project renders more than {limits.OBJECTS:,} objects", hint="split it into several"
         )
@@ -160,15 +169,35 @@ def _resolve(project: Project, given: Inputs, unusable: Collection[str]) -> Reso
         for problem in object_violations(project.apps[each.app], each)
     )
     raise_any(changes_to_signers(wanted, project.loader.surroundings))
-    objects, displaced = ownership.one_each(wanted, yielding, problems)
+    owed = without_their_namespaces(dormant, project.apps, wanted) if dormant.names else wanted
+    if dormant.names:
+        keys = {spec.key for spec in specs}
+        rouse(stirred_by_objects(dormant, project.apps, given.standing, owed, given.state.entries, keys))
+    objects, displaced = ownership.one_each(owed, yielding, problems)
     raise_any(problems)
     objects = _without(objects, displaced, resolution)
     causes = {Part(each.spec.key, each.part): each.cause for each in resolution.renderings if each.cause}
-    ordered = project.renders.get(
-        (_order, *objects.values(), *given.standing), lambda: _order(objects, specs, ownership)
-    )
+    try:
+        ordered = project.renders.get(
+            (_order, *objects.values(), *given.standing), lambda: _order(objects, specs, ownership)
+        )
+    except Failure:
+        rouse(tied_to(dormant, objects.values()))
+        raise
     desired = DesiredState(objects, ordered, resolution, causes, yielding, project.snapshot.revision)
-    return Resolved(desired, ownership, specs, kept, shared, facts)
+    return Resolved(desired, ownership, specs, kept, shared, facts, wanted, dormant)
+
+
+def _decided(
+    project: Project, given: Inputs, specs: Sequence[Spec[Any]], facts: Facts, unapplied: Collection[str]
+) -> Resolution:
+    memory_of = _memories(given)
+    resolution = Resolution(
+        remember={k: v for k, v in given.state.memory.items() if k not in PACKAGE_OF.values()}
+    )
+    for kind, members in project.kinds(specs, given.applysets, given.may_release, unapplied):
+        resolution.absorb(kind.memory_key, kind.resolve(members, facts, memory_of(kind), given.now))
+    return resolution
 
 
 def _order(objects: Mapping[ObjectRef, Desired], specs: Iterable[Spec[Any]], ownership: Ownership) -> Order:

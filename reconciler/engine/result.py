@@ -7,13 +7,14 @@ from enum import StrEnum
 
 from reconciler.apps.app import App, Halt, Standing
 from reconciler.apps.planning import ProjectPlan
-from reconciler.apps.standing import MANUAL
+from reconciler.apps.standing import MANUAL, in_order
 from reconciler.cluster.throttle import Traffic
 from reconciler.core import seen
 from reconciler.core.controls import Suspension
 from reconciler.core.intent import Note
 from reconciler.core.objects import Manifest, ObjectRef, is_secret
 from reconciler.core.problems import Problem, of_app
+from reconciler.core.state import ROOT
 from reconciler.core.sweep import Tally
 from reconciler.engine.project import Project
 from reconciler.plan.change import WRITES, Action, Change
@@ -147,7 +148,7 @@ def secrets_of(plan: ProjectPlan) -> list[Manifest]:
     objects: Iterable[object] = (*plan.observed.live.values(), *desired)
     secrets = [each for each in objects if isinstance(each, dict) and is_secret(each)]
     seen.remember(secrets)
-    return secrets
+    return [*secrets, *plan.secrets]
 
 
 def result_of(
@@ -164,13 +165,13 @@ def result_of(
         level,
         plan,
         standing=standing,
-        applied={*plan.parts},
+        applied={*plan.parts, *plan.resting},
         secrets=secrets_of(plan),
         suspensions=plan.suspensions,
     )
     result.warnings += plan.warnings
     for name, app in apps.items():
-        if name in plan.parts:
+        if name in result.applied and (app.contents.warnings or app.contents.sealed):
             result.warnings += of_app(name, app.warnings)
         if app.rollback:
             hint = f"a commit to it ends that, and so does `reconciler rollback --app {app.label} --cancel`"
@@ -211,7 +212,19 @@ def result_of(
                     result.warnings.append(change.problem())
                 else:
                     result.changes.append(change)
+    _add_resting(result, plan)
     return result
+
+
+def _add_resting(result: Result, plan: ProjectPlan) -> None:
+    resolved, resting = plan.resolved, {*plan.resting}
+    result.unchanged.update({name: resolved.dormant.receipts[name].objects for name in plan.resting})
+    apps = {key: each.app for key, each in resolved.kept.items()}
+    if notes := [each for each in resolved.desired.resolution.notes if apps.get(each.spec) in resting]:
+        rank = {name: at for at, name in enumerate(in_order(resolved.apps)[0])}
+        result.notes = sorted(
+            [*result.notes, *notes], key=lambda each: rank.get(apps.get(each.spec, ROOT), 0)
+        )
 
 
 def _shown(change: Change, part: Plan, plan: ProjectPlan) -> Change:

@@ -1,10 +1,13 @@
 """Where an app's own source lies, and what form it has."""
 
 import posixpath
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, auto
 
+from reconciler.apps import allow
+from reconciler.build.renderer import Scope
 from reconciler.build.tree import Tree
 from reconciler.core.objects import dig
 from reconciler.core.problems import Failure
@@ -123,3 +126,23 @@ def is_marker(file: str, content: bytes) -> bool:
             version = str(dig(document.value, "apiVersion", default="kustomize.config"))
             return not dig(document.value, "kind") or version.startswith("kustomize.config")
     return True
+
+
+def scope_of(reading: Reading) -> tuple[GitTree, dict[str, bytes], Scope]:
+    """Of a plain folder: where it lies, its files, and what its templates may include."""
+    app, tree = reading.app, own_repository(reading)
+    files = {
+        tree.name(f"{app.spec.path}/{file}"): text
+        for file, text in tree.stored(app.spec.path, "folder").items()
+    }
+    # A declaration inside the folder that it declares is the parent's.
+    files.pop(app.location.file if app.location else "", None)
+    visible: dict[str, bytes] = {}
+    for source in allow.readable_folders(app) if has_templates(files) else ():
+        found = reading.project.at(source, "folder").files
+        visible |= {posixpath.normpath(f"{source}/{file}"): text for file, text in found.items()}
+    return tree, files, Scope(visible | files, sees_project=not app.is_restricted)
+
+
+def has_templates(files: Iterable[str]) -> bool:
+    return any(file.lower().endswith(".j2") for file in files)

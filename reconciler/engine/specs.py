@@ -6,14 +6,12 @@ from typing import Any, NamedTuple
 
 from reconciler.apps.app import Halt
 from reconciler.apps.ownership import Ownership
-from reconciler.core.problems import Failure, Location, Problem, of_app, raise_any
+from reconciler.core.problems import Failure, Problem, of_app, raise_any
 from reconciler.core.state import KeptSpec, State
-from reconciler.engine.documents import as_spec
+from reconciler.engine.documents import stored_spec
 from reconciler.engine.project import Project
 from reconciler.kinds import PACKAGE_OF, kind_named
 from reconciler.kinds.base import Spec
-from reconciler.spec.documents import Document
-from reconciler.spec.yaml_reader import Text
 
 
 class Specs(NamedTuple):
@@ -89,11 +87,9 @@ def stored_for_broken(project: Project, state: State) -> list[Spec[Any]]:
 
 def _parsed(project: Project, key: str, kept: KeptSpec) -> Spec[Any]:
     def parse() -> tuple[object, Spec[Any]]:
-        location = Location.parse(kept.source) or Location(kept.source)
         try:
-            document = Document(kept.body, location, Text(location.file, "{}"), 0, app=kept.app)
             # The body stays referred to, so that its id is not used again.
-            return kept.body, as_spec(document, key.split("/")[1])
+            return kept.body, stored_spec(key, kept)
         except Failure as error:
             raise Failure(*of_app(kept.app, error.problems)) from None
 

@@ -1,24 +1,28 @@
 """One row for each spec and each plain manifest: is it in step with git, and is it healthy?"""
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+from reconciler.apps.app import App
 from reconciler.apps.standing import standing_of, with_dependants
+from reconciler.core.facts import Found
 from reconciler.core.health import READY, Health, Status, worst
 from reconciler.core.objects import Manifest, ObjectRef, format_time
 from reconciler.core.problems import Problem, did_you_mean, failure
-from reconciler.core.state import AppRecord, Entry
+from reconciler.core.receipts import Receipt
+from reconciler.core.state import AppRecord, Entry, Shard
 from reconciler.core.text import count
-from reconciler.engine.app_health import assessor_for
 from reconciler.engine.collecting import collect, sweeps_of
 from reconciler.engine.planning import Request, plan_for
 from reconciler.engine.result import Level, Result, result_of
+from reconciler.engine.vigil import CLEANED_UP, assessor_of
 from reconciler.health.rules import health_of
 from reconciler.kinds.base import Observed, Spec, View
 from reconciler.plan.change import Action
-from reconciler.plan.inputs import Observation
 from reconciler.plan.model import Plan
 from reconciler.plan.reasons import guess, rolled_back
 from reconciler.plan.sealed import WHY, applied_as, is_named_in_full, is_untouched, unsure
@@ -47,13 +51,22 @@ class Row:
         return "/".join(filter(None, (self.kind, self.namespace, self.name)))
 
 
-def status(request: Request) -> tuple[Result, list[Row]]:
+class Sheet(NamedTuple):
+    """Some rows of one app."""
+
+    app: str
+    rows: Callable[[], Sequence[Row]]
+    key: Hashable = None
+    """Where it has one, a sheet with an equal key has the same rows."""
+
+
+def status(request: Request, most_explained: float = math.inf) -> tuple[Result, list[Sheet]]:
+    """Past `most_explained` objects of dormant apps, no pods are read to say why one is not ready."""
     plan, reader, inventory = plan_for(request, looking=True), request.reader, request.inventory
-    resolved, observed, entries = plan.resolved, plan.observed, inventory.state.entries
+    resolved, observed = plan.resolved, plan.observed
     project = request.project.with_apps(resolved.apps)
-    specs = [
-        spec for spec in resolved.specs if spec.document.app in plan.parts.keys() - resolved.standing.keys()
-    ]
+    compared = {*plan.parts, *plan.resting} - resolved.standing.keys()
+    specs = [spec for spec in resolved.specs if spec.document.app in compared]
     extra = (query for kind, own in project.kinds(specs) for query in kind.needs_to_describe(own))
     facts = {
         **observed.facts,
@@ -63,7 +76,7 @@ def status(request: Request) -> tuple[Result, list[Row]]:
     healths: dict[ObjectRef, Health] = {}
     for name, part in plan.parts.items():
         found = (part.observed.live[ref] for ref in {*part.objects, *part.state.entries})
-        healths |= assessor_for(part, reader.acting_as(resolved.apps[name].account)).assess(
+        healths |= assessor_of(resolved.apps[name], reader).assess(
             live for live in found if isinstance(live, dict)
         )
     healths |= {
@@ -96,7 +109,20 @@ def status(request: Request) -> tuple[Result, list[Row]]:
             plain.append(
                 Row(*ref[1:], str(desired.document.location), View(member.health), [member], desired.app)
             )
-    parts = live_parts(entries, observed)
+    parts = live_parts(resolved.ownership.state.entries, observed.live.get)
+    sheets = [Sheet(name, partial(list, own)) for name, own in _by_app(plain).items()]
+    for app in map(resolved.apps.__getitem__, sorted(plan.resting)):
+        known, shard = request.vigil.healths(app, reader), inventory.state.shards.get(app.name, Shard())
+        receipt, own, live = inventory.state.receipts[app.name], known.of, partial(request.vigil.live, app)
+        if known.unready and (most_explained := most_explained - len(known.unready)) >= 0:
+            own = {**own, **assessor_of(app, reader).assess(filter(None, map(live, known.unready)))}
+        key = (known, app.label, app.location) if own is known.of else None
+        sheets.append(Sheet(app.name, partial(_plain_rows, app, receipt, shard, own), key))
+        if receipt.specs:
+            healths |= own
+            parts |= live_parts(shard, live)
+            for owner, member in _members(receipt, shard, own):
+                members[owner].append(member)
 
     def row(spec: Spec[Any]) -> Row:
         own = members[spec.key]
@@ -129,7 +155,39 @@ def status(request: Request) -> tuple[Result, list[Row]]:
             opening.warnings.append(
                 Problem(f"the last revision of {resolved.apps[name].label} failed", hint=hint, app=name)
             )
-    return opening, [*map(row, specs), *plain]
+    of_specs = [Sheet(each.app, partial(list, [each])) for each in map(row, specs)]
+    return opening, [*of_specs, *sorted(sheets, key=lambda each: each.app)]
+
+
+def _by_app(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    found = defaultdict(list)
+    for row in rows:
+        found[row.app].append(row)
+    return found
+
+
+def _plain_rows(app: App, receipt: Receipt, shard: Shard, healths: Mapping[ObjectRef, Health]) -> list[Row]:
+    """Of a dormant app, all of whose objects are in step."""
+    return [
+        Row(
+            *ref[1:],
+            receipt.placed(shard[ref].source, app.location),
+            View(health),
+            [ObjectStatus(ref, health, True)],
+            app.name,
+        )
+        for ref, health in sorted(healths.items())
+        if not shard[ref].owner
+    ]
+
+
+def _members(
+    receipt: Receipt, shard: Shard, healths: Mapping[ObjectRef, Health]
+) -> Iterator[tuple[str, ObjectStatus]]:
+    """Each with every spec that it stems from."""
+    chains = {each.key: (*each.owners, each.key) for each in receipt.specs}
+    for ref, health in sorted(healths.items()):
+        yield from ((owner, ObjectStatus(ref, health, True)) for owner in chains.get(shard[ref].owner, ()))
 
 
 def select(rows: list[Row], wanted: Reference) -> list[Row]:
@@ -177,7 +235,7 @@ def _object_status(plan: Plan, ref: ObjectRef, healths: Mapping[ObjectRef, Healt
     if each is None:
         return ObjectStatus(ref, Health(Status.UNKNOWN, plan.decided[ref].reason), synced=False)
     if each.has_run:
-        return ObjectStatus(ref, Health(Status.READY, "completed and cleaned up"), synced=True)
+        return ObjectStatus(ref, CLEANED_UP, synced=True)
     if each.live is None:
         return ObjectStatus(ref, Health(Status.MISSING, "not in the cluster"), synced=False)
     hidden = each.desired.document.hidden * plan.desired.is_sealed
@@ -197,12 +255,12 @@ def _overall(members: list[ObjectStatus]) -> Health:
 
 
 def live_parts(
-    entries: Mapping[ObjectRef, Entry], observed: Observation
-) -> Mapping[str, dict[str, list[Manifest]]]:
+    entries: Mapping[ObjectRef, Entry], find: Callable[[ObjectRef], Found]
+) -> dict[str, dict[str, list[Manifest]]]:
     """A part that has been made has a list, even once its objects are cleaned up."""
     parts: dict[str, dict[str, list[Manifest]]] = defaultdict(dict)
     for ref, entry in entries.items():
         if entry.owner and entry.uid:
-            live = observed.live.get(ref)
+            live = find(ref)
             parts[entry.owner].setdefault(entry.part, []).extend([live] if isinstance(live, dict) else [])
     return parts

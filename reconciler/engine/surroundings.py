@@ -1,18 +1,30 @@
 """All that building an app can depend on, as questions. A build stays good while their answers do."""
 
 import base64
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from reconciler.apps.allow import objection
-from reconciler.apps.app import App, git_id
+from reconciler.apps.app import App
+from reconciler.apps.dormancy import printed
 from reconciler.cluster.discovery import Discovery
 from reconciler.cluster.reader import Reader
 from reconciler.core.facts import OFFLINE, Query, Unknown
-from reconciler.core.objects import CONFIG_MAP, CRD, SECRET, Manifest, ObjectRef, Resource, dig, digest
-from reconciler.core.state import Entry, Identity, Pin
+from reconciler.core.objects import (
+    CONFIG_MAP,
+    CRD,
+    SECRET,
+    Manifest,
+    ObjectRef,
+    Resource,
+    dig,
+    digest,
+    git_id,
+)
+from reconciler.core.state import Entry, Identity, Pin, State
 from reconciler.inventory.store import Store
 from reconciler.plan.desired import secret_data
 from reconciler.plan.places import Unfilled, below, covers
@@ -50,8 +62,16 @@ class LockOf:
     """Only those for this range or ref."""
 
 
+@dataclass(frozen=True)
+class HolderOf:
+    """Names all that the project's own copy is made from. Empty if there is none; None if nothing does."""
+
+    data: DataOf
+
+
 VERSION = "the cluster's version"
-Question = Place | DataOf | ServedTo | LockOf | str
+SECRETS = "whether Secrets may be read"
+Question = Place | DataOf | HolderOf | ServedTo | LockOf | str
 
 
 class Data(NamedTuple):
@@ -78,6 +98,9 @@ class Surroundings:
     apps: Mapping[str, App] | None = None
     """Those that are loaded so far. None defers every question but those for files."""
     has_deferred: bool = False
+    state: State | None = None
+    """As it was read before the load."""
+    rouse: Callable[[App], App] = lambda shell: shell
     _live: dict[DataOf | str, object] = field(default_factory=dict)
     _declared: "_Declared | None" = None
     _discovery: Discovery | None = None
@@ -90,20 +113,17 @@ class Surroundings:
             return (
                 None if self.lock is None else [each for each in pins if question.asked in (None, each.asked)]
             )
+        if question == SECRETS:
+            return self.terms.secrets
         if self.apps is None:
             self.has_deferred = True
             raise Deferred
         if not (self._declared and self._declared.apps is self.apps):
-            self._declared = _Declared(self.apps)
+            self._declared = _Declared(self.apps, self.state or State(), self.rouse)
         if isinstance(question, ServedTo):
-            own = (resource for app, resource in self._declared.kinds if app != question.app)
-            # A chart may render a CRD only while its kind is absent, so it is not shown its own.
-            served = (
-                each
-                for each in self._remembered("kinds")
-                if not self.is_own(ObjectRef(*CRD, "", f"{each.plural}.{each.group_kind[0]}"), question.app)
-            )
-            return tuple(sorted({*served, *own}))
+            return self._served_to(question.app, self._declared)
+        if isinstance(question, HolderOf):
+            return self._declared.source_of(question.data)
         if isinstance(question, str):
             return self._remembered(question)
         declared = self._declared.data(question, has_cluster=self.reader is not None)
@@ -114,6 +134,21 @@ class Surroundings:
             return live._replace(id=declared.id, keys=declared.keys)
         return live._replace(id=declared.id, is_secret=True) if declared and live else declared or live
 
+    def _served_to(self, app: str, declared: "_Declared") -> tuple[Resource, ...]:
+        """A chart may render a CRD only while its kind is absent, so it is not shown its own."""
+        if declared.definitions is None:
+            crds = {
+                each: ObjectRef(*CRD, "", f"{each.plural}.{each.group_kind[0]}")
+                for each in self._remembered("kinds")
+            }
+            declared.definitions = {each: crd for each, crd in crds.items() if crd in self._entries}
+        own = frozenset(each for each, crd in declared.definitions.items() if self.is_own(crd, app))
+        key = own, app if app in declared.kinds else None
+        if key not in declared.served:
+            others = (each for name, kinds in declared.kinds.items() if name != app for each in kinds)
+            declared.served[key] = tuple(sorted({*self._remembered("kinds")}.difference(own).union(others)))
+        return declared.served[key]
+
     def is_own(self, ref: ObjectRef, app: str) -> bool:
         """By the inventory, where an app that git has renamed is still under its old name."""
         entry = self._entries.get(ref) if self.reader else None
@@ -121,7 +156,9 @@ class Surroundings:
 
     @cached_property
     def _entries(self) -> Mapping[ObjectRef, Entry]:
-        return Store(self.reader.client, self.identity).load().state.entries if self.reader else {}
+        if self.reader is None:
+            return {}
+        return (self.state or Store(self.reader.client, self.identity).load().state).entries
 
     def is_current(self, reader: Reader, apps: Mapping[str, App]) -> bool:
         """Whether the cluster still says what it said.
@@ -162,46 +199,70 @@ class Surroundings:
 @dataclass
 class _Declared:
     apps: Mapping[str, App]
-
-    def _documents(self, *group_kinds: tuple[str, str]) -> Iterator[tuple[ObjectRef, App, Document]]:
-        names = {kind for _, kind in group_kinds}
-        for app in (app for app in self.apps.values() if not app.problems):
-            for each in (each for each in app.contents.manifests if each.body["kind"] in names):
-                ref = ObjectRef.of(each.body)
-                namespace = "" if ref.group_kind == CRD else ref.namespace or app.settings.namespace
-                if ref.group_kind in group_kinds and not (
-                    app.allow and objection(app.allow, ref.group_kind, namespace)
-                ):
-                    yield ref._replace(namespace=namespace), app, each
+    state: State
+    rouse: Callable[[App], App]
+    definitions: Mapping[Resource, ObjectRef] | None = None
+    """The cluster's kinds whose CRDs are in the inventory."""
+    served: dict[object, tuple[Resource, ...]] = field(default_factory=dict)
+    _held: dict[str, dict[ObjectRef, tuple[App, Document]]] = field(default_factory=dict)
 
     @cached_property
-    def kinds(self) -> list[tuple[str, Resource]]:
-        specs = ((app.name, each.body["spec"]) for _, app, each in self._documents(CRD) if _may_write(app))
-        return [
-            (
-                app,
-                Resource(
-                    f"{spec['group']}/{name}",
-                    spec["names"]["kind"],
-                    spec["names"]["plural"],
-                    spec["scope"] != "Cluster",
-                ),
-            )
-            for app, spec in specs
-            for version in spec["versions"]
-            if (name := dig(version, "name")) and dig(version, "served")
+    def kinds(self) -> dict[str, tuple[Resource, ...]]:
+        """By the apps that define any."""
+        return {
+            name: app.defined_kinds
+            for name, app in self.apps.items()
+            if not app.problems
+            and _may_write(app)
+            and app.defined_kinds
+            and not (app.allow and objection(app.allow, CRD, ""))
+        }
+
+    def _held_by(self, name: str) -> Mapping[ObjectRef, tuple[App, Document]]:
+        if name not in self._held:
+            # Building a shell may ask for what it holds itself.
+            self._held[name] = {}
+            app = self.rouse(self.apps[name])
+            self._held[name] = {ref: (app, each) for ref, each in _data_of(app)}
+        return self._held[name]
+
+    @cached_property
+    def _candidates(self) -> Mapping[str, list[str]]:
+        """By the name of what they may declare, beside the shells that have an entry for it."""
+        found = defaultdict(list)
+        for name, app in self.apps.items():
+            receipt = app.contents.receipt
+            for key in receipt.ties if receipt else (printed(ref[1:]) for ref in self._held_by(name)):
+                found[key].append(name)
+        return found
+
+    def _holder(self, question: DataOf) -> tuple[App, Document] | None:
+        """A tenant's copy hides nobody else's."""
+        ref, entry = question.ref, self.state.entries.get(question.ref)
+        names = {*self._candidates.get(printed(ref[1:]), ())}
+        names.update([entry.app] if entry and entry.app in self.apps else ())
+        in_order = [name for name in self.apps if name in names] if len(names) > 1 else names
+        found = [
+            held
+            for name in in_order
+            if not (name == question.app and self.apps[name].is_shell)
+            and (held := self._held_by(name).get(ref))
         ]
+        return max(reversed(found), key=lambda each: not each[0].is_restricted, default=None)
 
-    @cached_property
-    def _holders(self) -> dict[ObjectRef, tuple[App, Document]]:
-        """What a chart generates is known to the cluster alone. A tenant's copy hides nobody else's."""
-        found = sorted(self._documents(SECRET, CONFIG_MAP), key=lambda each: not each[1].is_restricted)
-        return {ref: (app, each) for ref, app, each in found if not each.generated}
+    def source_of(self, question: DataOf) -> str | None:
+        holder = self._holder(question)
+        if holder is None or holder[0].name == question.app:
+            return ""
+        app, document = holder
+        if app.contents.inputs or document.owners or document.location.file.lower().endswith(".j2"):
+            return app.basis and app.basis.digest
+        return None if app.contents.sealed else git_id(app.contents.files.get(document.location.file, b""))
 
     def data(self, question: DataOf, *, has_cluster: bool) -> Data | None:
-        if question.ref not in self._holders:
+        if (holder := self._holder(question)) is None:
             return None
-        app, document = self._holders[question.ref]
+        app, document = holder
         # Only the cluster can say whether an account may read what another has declared, or write it.
         is_certain = question.account == app.account or (question.account is None and _may_write(app))
         if app.name == question.app or (has_cluster and not is_certain):
@@ -219,6 +280,16 @@ class _Declared:
             why = "it has placeholders for what is not known" if drafts else "it is encrypted"
             return Data(Unknown(why, offline=True), name, True, frozenset(values), drafts)
         return Data(values, name, True)
+
+
+def _data_of(app: App) -> Iterator[tuple[ObjectRef, Document]]:
+    """Its ConfigMaps and Secrets. What a chart generates is known to the cluster alone."""
+    for each in () if app.problems else app.contents.manifests:
+        if each.body["kind"] in (SECRET[1], CONFIG_MAP[1]) and not each.generated:
+            ref = ObjectRef.of(each.body)
+            ref = ref._replace(namespace=ref.namespace or app.settings.namespace)
+            if not (ref.group or (app.allow and objection(app.allow, ref.group_kind, ref.namespace))):
+                yield ref, each
 
 
 def _drafts(config_map: Document) -> dict[str, str]:

@@ -39,13 +39,14 @@ def refusal() -> Declined:
     return Declined(Problem("refused: the project is suspended", Location(SETTINGS_FILE), "unset `suspend`"))
 
 
-def load_to_sync(read: Callable[[], Snapshot], target: str | None) -> Project:
-    """If it does not load and is suspended, the failure says both."""
+def read_to_sync(read: Callable[[], Snapshot], target: str | None) -> Snapshot:
+    """If it is suspended and does not load, the failure says both."""
     files: Mapping[str, bytes] = {}
     try:
         snapshot = read()
-        files = snapshot.files
-        return load(snapshot, target, early=True)
+        if says_suspend(files := snapshot.files, target):
+            load(snapshot, target, early=True)
+        return snapshot
     except Failure as error:
         if says_suspend(error.files if isinstance(error, Unreadable) else files, target):
             raise Declined(*refusal().problems, *error.problems) from None

@@ -42,7 +42,7 @@ class Takeover:
             if app.spec.takes_over and not (each.hook or (entry and entry.sent)):
                 strangers[each.app].update(rules.owners_named(live[ref]))
         for name, app in resolved.apps.items():
-            if name in resolved.standing or app.is_removed:
+            if name in resolved.standing or name in resolved.dormant or app.is_removed:
                 continue
             walk, record = _Walk(self, app), state.apps.get(name, AppRecord())
             try:

@@ -127,6 +127,9 @@ class Translation:
         )
         return self.translator.root(self._around, Document({}, place, Text(place.file, "{}", (place,)), 0))
 
+    def bearing(self, app: App) -> object:
+        return self.translator.bearing(app, self._around)
+
     def translated(self, app: App) -> App:
         contents = app.contents
         if contents.problems:

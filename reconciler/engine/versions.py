@@ -136,7 +136,7 @@ def _load(project: Project, app: App, commit: str, pins: tuple[Pin, ...]) -> App
     """Of the charts of that commit, only this app's is built, unless another one declares it."""
     older, present = project.loader.older, project.loader.surroundings
     old: Project = older.get(commit) or load_leniently(
-        project.snapshot.at(commit), project.target, early=True
+        project.snapshot.at(commit), project.target, early=True, state=present.state
     )
     if present.reader and (app.name == ROOT or app.name not in old.apps):
         old = old.with_cluster(present.reader)
@@ -153,6 +153,7 @@ def _load(project: Project, app: App, commit: str, pins: tuple[Pin, ...]) -> App
             found = old.loader.app(found.declaration, old.apps[found.parent], governor, pins)
         finally:
             old.renderer.rest()
+    found = old.loader.roused(found)
     if found.problems:
         raise Failure(*found.problems)
     return found

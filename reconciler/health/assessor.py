@@ -37,6 +37,8 @@ class Assessor:
         self._reader, self._discovery = reader, discovery
         self._rules, self._rule_of_kind = rules, rule_of_kind
         self._definitions: dict[tuple[str, str], Manifest | None] = {}
+        self.dependent: set[ObjectRef] = set()
+        """Those whose verdicts have hung on other objects, a CRD aside."""
 
     def assess(self, objects: Iterable[Manifest], *, explain: bool = True) -> dict[ObjectRef, Health]:
         """Never waits. Without `explain` the verdicts are the same, and no workload's pods are read."""
@@ -53,13 +55,17 @@ class Assessor:
                 raise _Unread(query)
             return facts[query]
 
+        def look_for(ref: ObjectRef, query: Query) -> Fact:
+            self.dependent.add(ref)
+            return look(query)
+
         while left:
             asked = set()
             for ref, live in left.items():
                 rule = custom.get(ref) or self._rule_of_kind(ref.group_kind)
                 definition = partial(self._definition, ref.group_kind, look)
                 try:
-                    healths[ref] = health_of(live, look, rule, definition, explain)
+                    healths[ref] = health_of(live, partial(look_for, ref), rule, definition, explain)
                 except _Unread as unread:
                     asked.add(unread.args[0])
             left = {ref: live for ref, live in left.items() if ref not in healths}

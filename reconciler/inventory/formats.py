@@ -7,9 +7,10 @@ import base64
 import gzip
 import hashlib
 import json
-from collections import defaultdict
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from reconciler import __version__
@@ -20,19 +21,25 @@ from reconciler.core.state import (
     ROOT,
     AppRecord,
     AppRevision,
+    Entries,
     Entry,
     HookRuns,
     Identity,
     KeptSpec,
     Pin,
     Revision,
+    Shard,
     State,
+    places_of,
 )
+from reconciler.inventory.receipts import decode_receipt, encode_receipt
 
 FORMAT = 2
 APPLYSET = "applyset.kubernetes.io/"
 _SHARD_BYTES = 800_000
 _PAYLOAD = "state.gz"
+_LISTS = ("generated", "hidden")
+_COMMON = (*ObjectRef._fields, "api_version", "plural", "inputs", "owner", "part", "app")
 
 
 class Packed(NamedTuple):
@@ -69,18 +76,22 @@ def encode_state(
 
     An app that is as it was `before` keeps those that are `known`.
     """
-    parts, old, index, shards = _by_app(state), _by_app(before), {}, []
-    for app, part in parts.items():
-        if app in known and part.same_as(old[app]):
+    changed, index, shards = state.changed_since(before), {}, []
+    specs: dict[str, dict[str, KeptSpec]] = {}
+    for key, spec in state.specs.items():
+        specs.setdefault(spec.app, {})[key] = spec
+    for app in sorted({*state.shards, *specs, *state.apps} - {ROOT}):
+        if app in known and app not in changed:
             index[app] = known[app]
-        elif app != ROOT:
-            index[app], packed = _pack(identity, {"app": app, **_content(part, app)})
+        else:
+            index[app], packed = _pack(identity, {"app": app, **_content(state, app, specs.get(app, {}))})
             shards += packed
     revision = state.revision
     shared = {"revision": revision and asdict(revision), "memory": state.memory, "apps": index}
-    own, (parent, *rest) = _pack(identity, shared | _content(parts[ROOT], ROOT))
-    kinds = {f"{ref.kind}.{ref.group}".rstrip(".") for ref in state.entries}
-    namespaces = {ref.namespace for ref in state.entries} - {"", identity.state_namespace}
+    own, (parent, *rest) = _pack(identity, shared | _content(state, ROOT, specs.get(ROOT, {})))
+    places = places_of(state.shards.values())
+    kinds = {f"{kind}.{group}".rstrip(".") for group, kind in (each.group_kind for each in places)}
+    namespaces = set[str]().union(*places.values()) - {"", identity.state_namespace}
     parent["data"] |= {
         "sha256": own.sha256,
         "shards": " ".join(own.names[1:]),
@@ -105,18 +116,18 @@ def decode_state(parent: Manifest, others: Mapping[str, Manifest]) -> tuple[Stat
         parent["data"]["sha256"],
     )
     index = {app: Packed(*each) for app, each in own.get("apps", {}).items()}
-    contents = {ROOT: own} | {
-        app: _unpack([others[name] for name in names], sha256) for app, (sha256, names) in index.items()
-    }
-    entries: dict[ObjectRef, Entry] = {}
+    contents = (
+        (app, _unpack([others[name] for name in names], sha256)) for app, (sha256, names) in index.items()
+    )
+    entries, shards, receipts = Entries(), {}, {}
     specs: dict[str, KeptSpec] = {}
-    apps, split = {}, len(ObjectRef._fields)
-    for app, content in contents.items():
-        columns = content["columns"][split:]
-        entries |= {
-            ObjectRef(*row[:split]): _entry(dict(zip(columns, row[split:], strict=True)))
-            for row in content["objects"]
-        }
+    apps = {}
+    for app, content in chain([(ROOT, own)], contents):
+        if shard := _shard(content["columns"], content["objects"]):
+            shards[app] = shard
+            entries.update(shard)
+        if receipt := decode_receipt(content.get("receipt")):
+            receipts[app] = receipt
         specs |= {key: KeptSpec(**each) for key, each in content.get("specs", {}).items()}
         if record := content.get("record"):
             hooks = HookRuns(**record["hooks"] | {"done": tuple(record["hooks"]["done"])})
@@ -133,37 +144,43 @@ def decode_state(parent: Manifest, others: Mapping[str, Manifest]) -> tuple[Stat
     revision = own["revision"] and Revision(
         **own["revision"] | {"ancestors": tuple(own["revision"]["ancestors"])}
     )
-    return State(entries, own["memory"], revision, apps, specs), index
+    entries.shards = shards
+    return State(entries, own["memory"], revision, apps, specs, receipts), index
 
 
 def pins_in(stored: Mapping[str, Any], key: str = "pins") -> tuple[Pin, ...]:
     return tuple(Pin(*each) for each in stored.get(key, ()))
 
 
-def _entry(stored: dict[str, Any]) -> Entry:
-    stored |= {key: tuple(stored.get(key, ())) for key in ("generated", "hidden")}
-    return Entry(**stored)
+def _shard(columns: list[str], rows: list[list[Any]]) -> Shard:
+    """A column at a time, so that what many entries have in common is held once."""
+    if not rows:
+        return Shard()
+    stored = dict(zip(columns, zip(*rows, strict=True), strict=True))
+
+    def column(name: str) -> Iterable[Any]:
+        if name not in stored:
+            return repeat(Entry._field_defaults[name], len(rows))
+        values = stored.pop(name)
+        return (
+            map(tuple, values) if name in _LISTS else map(sys.intern, values) if name in _COMMON else values
+        )
+
+    refs = map(ObjectRef._make, zip(*map(column, ObjectRef._fields), strict=True))
+    entries = map(Entry._make, zip(*map(column, Entry._fields), strict=True))
+    shard = Shard(zip(refs, entries, strict=True))
+    if stored:
+        raise ValueError("it has unknown columns")
+    return shard
 
 
-def _by_app(state: State) -> Mapping[str, State]:
-    entries: dict[str, dict[ObjectRef, Entry]] = defaultdict(dict)
-    specs: dict[str, dict[str, KeptSpec]] = defaultdict(dict)
-    for ref, entry in state.entries.items():
-        entries[entry.app][ref] = entry
-    for key, spec in state.specs.items():
-        specs[spec.app][key] = spec
-    return {
-        app: State(entries[app], {}, None, {app: state.apps[app]} if app in state.apps else {}, specs[app])
-        for app in sorted({ROOT, *entries, *specs, *state.apps})
-    }
-
-
-def _content(part: State, app: str) -> dict[str, Any]:
+def _content(state: State, app: str, specs: Mapping[str, KeptSpec]) -> dict[str, Any]:
     return {
         "columns": ObjectRef._fields + Entry._fields,
-        "objects": [(*ref, *entry) for ref, entry in sorted(part.entries.items())],
-        "specs": {key: each._asdict() for key, each in sorted(part.specs.items())},
-        "record": asdict(part.apps[app]) if part.apps else None,
+        "objects": [(*ref, *entry) for ref, entry in sorted(state.shards.get(app, Shard()).items())],
+        "specs": {key: each._asdict() for key, each in sorted(specs.items())},
+        "record": asdict(state.apps[app]) if app in state.apps else None,
+        **({"receipt": encode_receipt(state.receipts[app])} if app in state.receipts else {}),
     }
 
 

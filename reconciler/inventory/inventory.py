@@ -22,13 +22,18 @@ _MOVED = "movedFrom"
 class Inventory:
     def __init__(self, client: Client, identity: Identity, former: Identity | None = None) -> None:
         self.identity, self.former, self._client = identity, former, client
+        self.stored = Stored(State())
+        self.begin()
+
+    def begin(self) -> None:
+        """For one who has just got the Lease, or needs none."""
         self.load()
         self.applied = self.state.revision
         """The last revision known to be applied in full, after which changes are traced to their commits."""
 
     def load(self) -> None:
         self._is_current = False
-        self.stored = Store(self._client, self.identity).load()
+        self.stored = Store(self._client, self.identity).load(self.stored)
         self.state, self._inherited = self.stored.state, None
         # Taken over once only: a later project of the old name is a stranger.
         if self.former and self.state.memory.get(_MOVED) != self.former.applyset:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from reconciler.cluster.client import CONFIG_MAPS, Client
 from reconciler.cluster.errors import ApiError, Halted
@@ -33,8 +33,11 @@ class Store:
         self._name, self._namespace = identity.object_name(), identity.state_namespace
         self._ours = Selector.parse({wellknown.STATE_OF: identity.applyset})
 
-    def load(self) -> Stored:
-        """Damaged state reads as empty, which deletes nothing. State of a newer release is refused."""
+    def load(self, known: Stored | None = None) -> Stored:
+        """Damaged state reads as empty, which deletes nothing. State of a newer release is refused.
+
+        What is `known` is not decoded again.
+        """
         # One list is one snapshot, so a writer cannot switch shards under it.
         others = {
             each["metadata"]["name"]: each
@@ -43,6 +46,8 @@ class Store:
         if (parent := others.pop(self._name, None) or self._get(self._name)) is None:
             return Stored(State(), others=others)
         self._check(parent)
+        if known and parent == known.parent and _contents(others) == _contents(known.others):
+            return replace(known, others=others)
         try:
             state, index = decode_state(parent, others)
         except _DAMAGE:
@@ -116,6 +121,10 @@ class Store:
         if current and current.get("data") == new["data"]:
             return current
         raise Halted(Problem("someone else changed the project's state during this sync", hint="sync again"))
+
+
+def _contents(others: Mapping[str, Manifest]) -> dict[str, object]:
+    return {name: each.get("binaryData") for name, each in others.items()}
 
 
 def footprints(client: Client) -> tuple[set[str], set[str]]:

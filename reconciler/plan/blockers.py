@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from reconciler.core.objects import Manifest, ObjectRef, dig
+from reconciler.core.receipts import ScaleTarget
 from reconciler.kinds import traits_of
 from reconciler.plan.change import Action
-from reconciler.plan.ignore import ScaleTarget, scaled_by
+from reconciler.plan.ignore import scaled_by
 from reconciler.plan.model import Apply, Plan
 from reconciler.plan.prune import Prune, PruneAction
 from reconciler.plan.reasons import guess

@@ -72,15 +72,19 @@ def groups(samples: Collection[str]) -> Iterator[tuple[list[str], list[_Link]]]:
         yield members, [link for link in links if link[0] in members]
 
 
+def ends_of(texts: Sequence[str]) -> list[float]:
+    """Of those that are certificates."""
+    return [each.not_valid_after_utc.timestamp() for _, each in map(_parsed, texts) if each]
+
+
 def matching(
     candidates: Mapping[str, Sequence[str]], links: Collection[_Link], now: float
 ) -> dict[str, str] | None:
     """One candidate for each sample, such that they fit as the samples do and none has expired."""
     for choice in islice(product(*candidates.values()), _MOST_TRIES):
         chosen = dict(zip(candidates, choice, strict=True))
-        ends = (each.not_valid_after_utc.timestamp() for _, each in map(_parsed, choice) if each)
         relevant = (link for link in links if link[0] in chosen and link[1] in chosen)
-        if all(now < end for end in ends) and all(
+        if all(now < end for end in ends_of(choice)) and all(
             _holds(chosen[a], chosen[b], signed) for a, b, signed in relevant
         ):
             return chosen

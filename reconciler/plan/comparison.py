@@ -78,11 +78,17 @@ class Comparison:
             return False
         if live is None or self.has_run:
             return self.has_run
-        if not self.is_recorded or self.restart_causes or self.needs_replacing or self.stale_aliases(live):
-            return False
         if self.ref.group_kind == SECRET and secret_values.differing(
             self.desired.body, live, self.ignored_in(live)
         ):
+            return False
+        return not self.restart_causes and self.is_as_left
+
+    @property
+    def is_as_left(self) -> bool:
+        """Whether the live object is as our last apply left it, a Secret's values aside."""
+        live, entry = self.live, self.entry
+        if not (live and entry and self.is_recorded) or self.needs_replacing or self.stale_aliases(live):
             return False
         if entry.version == live["metadata"]["resourceVersion"]:
             return True

@@ -1,6 +1,7 @@
 """An object as we will send it."""
 
 import base64
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,8 +20,9 @@ from reconciler.core.objects import (
     is_marked,
     is_secret,
 )
+from reconciler.core.wellknown import LAST_APPLIED
 from reconciler.plan.change import Action, Change
-from reconciler.plan.diff import LAST_APPLIED, SERVER_METADATA, FieldChange, diff
+from reconciler.plan.diff import SERVER_METADATA, FieldChange, diff
 from reconciler.plan.normalize import normalized, without_nulls
 from reconciler.plan.places import blanked
 from reconciler.spec.builtin_kinds import WEBHOOKS
@@ -42,6 +44,8 @@ class Desired:
     """Why it is to be written, although git has not changed."""
     obstacle: tuple[str, str] | None = None
     """Why it cannot be written, with a hint. Its app then takes no change from git."""
+    expires: float = math.inf
+    """With the first of its generated certificates."""
 
     @property
     def app(self) -> str:

@@ -9,8 +9,7 @@ from reconciler.core.quantities import amount
 from reconciler.plan.fields import Fields, position
 from reconciler.plan.places import below, by_name
 
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_BOOKKEEPING = frozenset((LAST_APPLIED, wellknown.VALUES_STAMP))
+_BOOKKEEPING = frozenset((wellknown.LAST_APPLIED, wellknown.VALUES_STAMP))
 SERVER_METADATA = frozenset(
     ("creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid")
 ) | {"deletionTimestamp", "deletionGracePeriodSeconds"}

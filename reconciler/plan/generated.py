@@ -59,7 +59,11 @@ class Keeping:
                 each = replace(each, obstacle=each.obstacle or (why, _REGENERATE))
             elif value != field.stored and is_renewed:
                 each = replace(each, cause=_cause(field, new))
-            result[each.ref] = replace(each, manifest=replaced(each.manifest, field.at, value))
+            result[each.ref] = replace(
+                each,
+                manifest=replaced(each.manifest, field.at, value),
+                expires=min([each.expires, *_ends([*filter(is_pem, parts)])]),
+            )
 
     def _keep_checksums(self, fields: list[Field], result: dict[ObjectRef, Desired]) -> None:
         is_renewed = any(each.cause for each in result.values())
@@ -147,6 +151,14 @@ class Keeping:
                     sample,
                     _hash_for(sample, fresh, known.get(sample, []), passwords, is_stale=field.has_new_inputs),
                 )
+
+
+def _ends(pems: Sequence[str]) -> list[float]:
+    if not pems:
+        return []
+    from reconciler.plan import certificates
+
+    return certificates.ends_of(pems)
 
 
 def _hash_for(

@@ -4,27 +4,31 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any
 
 from reconciler.core.objects import Manifest, ObjectRef, Path, dig
+from reconciler.core.receipts import ScaleTarget
 from reconciler.kinds import traits_of
 from reconciler.plan.fields import locate, paths_in, with_parents
 from reconciler.spec.settings import Ignore
 
 Pointer = tuple[str, ...]
-ScaleTarget = tuple[str, str, str]
-"""Kind, namespace and name."""
 HPA = ("autoscaling", "HorizontalPodAutoscaler")
 REPLICAS: Pointer = ("spec", "replicas")
 
 
-def pointers_for(
-    ref: ObjectRef, rules: Iterable[Ignore], wanted: Manifest, live: Manifest | None
-) -> tuple[Pointer, ...]:
-    fitting = [
+def rules_for(ref: ObjectRef, rules: Iterable[Ignore]) -> list[Ignore]:
+    return [
         rule
         for rule in rules
         if rule.kind.casefold() == ref.kind.casefold()
         and rule.name in (None, ref.name)
         and rule.namespace in (None, ref.namespace)
     ]
+
+
+def pointers_for(
+    ref: ObjectRef, rules: Iterable[Ignore], wanted: Manifest, live: Manifest | None
+) -> tuple[Pointer, ...]:
+    if not (fitting := rules_for(ref, rules)):
+        return ()
     named = (
         tuple(step.replace("~1", "/").replace("~0", "~") for step in path.split("/")[1:])
         for rule in fitting

@@ -9,11 +9,11 @@ from reconciler.core.facts import Facts, Found, Unknown
 from reconciler.core.intent import Part
 from reconciler.core.objects import ObjectRef, Resource
 from reconciler.core.problems import Problem
+from reconciler.core.receipts import ScaleTarget
 from reconciler.core.state import Revision
 from reconciler.kinds.base import Resolution
 from reconciler.plan.change import describe_revision
 from reconciler.plan.desired import Desired
-from reconciler.plan.ignore import ScaleTarget
 from reconciler.plan.order import Order
 from reconciler.spec.settings import Settings
 
@@ -83,6 +83,8 @@ class Policy:
     """What an earlier pass of this revision was still waiting for."""
     only: frozenset[str] | None = None
     """The apps to apply. None: all."""
+    is_deep: bool = False
+    """No app is dormant."""
     regenerate: bool = False
     """A generated value that is lost gets a new one."""
     ignore_gates: bool = False

@@ -42,6 +42,8 @@ class _Builder(NamedTuple):
         return f">={self.oldest[0]}.{self.oldest[1]},<{self.next_major}"
 
 
+# Written last, so a prefix without it is what an interrupted fetch left.
+_COMPLETE = ".complete"
 _BUILDERS = {
     "helm": _Builder("kubernetes-helm", ("version", "--short"), (4, 0), 5),
     "kustomize": _Builder("kustomize", ("version",), (5, 8), 6),
@@ -72,16 +74,27 @@ _ALTERNATIVES = (
 def tool(name: str) -> Path:
     """The user's own, from the PATH for a builder and else from `KUBEBUILDER_ASSETS`, or one that we keep."""
     if name in _BUILDERS:
-        if found := shutil.which(name):
-            with _asking:
-                if _will_do(name, own := Path(found).absolute()):
-                    return own
+        if own := _on_the_path(name):
+            return own
     elif assets := os.environ.get("KUBEBUILDER_ASSETS"):
         if not Path(assets).is_dir():
             raise failure(f"KUBEBUILDER_ASSETS names {assets}, which is no folder", hint="fix or unset it")
         if (given := Path(assets, name)).is_file():
             return given.absolute()
     return _kept(name)
+
+
+def at_hand(name: str) -> Path | None:
+    """The builder that `tool` gives, unless that would have to be fetched."""
+    return _on_the_path(name) or (_kept(name) if (_prefix_of(name) / _COMPLETE).exists() else None)
+
+
+def _on_the_path(name: str) -> Path | None:
+    if found := shutil.which(name):
+        with _asking:
+            if _will_do(name, own := Path(found).absolute()):
+                return own
+    return None
 
 
 @lru_cache
@@ -117,12 +130,14 @@ def _alternatives(name: str) -> str:
     return _ALTERNATIVES.format(name=name)
 
 
+def _prefix_of(name: str) -> Path:
+    folder = f"{re.sub('[<>=,]+', '-', _PACKAGES[name])}-{sys.platform}-{platform.machine()}"
+    return user_cache_path("reconciler") / "tools" / folder
+
+
 def _kept(name: str) -> Path:
-    cache = user_cache_path("reconciler") / "tools"
-    prefix = cache / f"{re.sub('[<>=,]+', '-', _PACKAGES[name])}-{sys.platform}-{platform.machine()}"
-    program = prefix / "bin" / name
-    # Written last, so a prefix without it is what an interrupted fetch left.
-    complete = prefix / ".complete"
+    prefix = _prefix_of(name)
+    cache, program, complete = prefix.parent, prefix / "bin" / name, prefix / _COMPLETE
     if complete.exists() and program.exists():
         return program
     try:

@@ -5,6 +5,7 @@ import os
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +14,8 @@ from reconciler.core import limits
 from reconciler.core.problems import Failure, Problem, failure
 from reconciler.programs import warden
 from reconciler.programs.binaries import tool
+
+_recorded: ContextVar[set[str]] = ContextVar("programs")
 
 
 class Stopped(Failure):
@@ -58,6 +61,16 @@ def _write(folder: Path, path: str, content: bytes) -> None:
         raise
 
 
+@contextmanager
+def recording(names: set[str]) -> Iterator[None]:
+    """Adds the names of the programs that are run meanwhile."""
+    token = _recorded.set(names)
+    try:
+        yield
+    finally:
+        _recorded.reset(token)
+
+
 def run(
     name: str,
     arguments: Sequence[str],
@@ -71,6 +84,7 @@ def run(
 
     Raises Failure past a limit and if it is killed, but not for an exit status.
     """
+    _recorded.get(set()).add(name)
     environment = {"HOME": str(folder), "TMPDIR": str(folder), "PATH": "", **env}
     interrupted = Failure(Problem(f"{name} was interrupted before it finished", transient=True))
     try:

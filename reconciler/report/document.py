@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from reconciler.core.health import worst
+from reconciler.core.health import Health, worst
+from reconciler.core.memo import Memo
 from reconciler.core.objects import format_time
 from reconciler.core.problems import Problem
 from reconciler.core.sweep import Tally
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from reconciler.engine.offline import Validation
     from reconciler.engine.project import Project
     from reconciler.engine.result import Result
-    from reconciler.engine.status import Row
+    from reconciler.engine.status import Row, Sheet
 
 Json = dict[str, Any]
 VERSION = 1
@@ -150,27 +152,49 @@ def _change(change: Change, redactor: Redactor, project: Project) -> Json:
     }
 
 
-def status_document(opening: Result, rows: Sequence[Row], chosen: Sequence[Row] | None = None) -> Json:
+class _Told(NamedTuple):
+    """A sheet of the status."""
+
+    rows: list[Json]
+    synced: bool
+    health: Health
+
+
+def status_document(
+    opening: Result, sheets: Sequence[Sheet], chosen: Sequence[Row] | None = None, memo: Memo | None = None
+) -> Json:
     """An app is judged by all of its rows, even where only the `chosen` ones are listed."""
-    project, redactor, own = opening.project, Redactor(opening.secrets), defaultdict(list)
-    for row in rows:
-        own[label_of(project, row.app)].append(row)
+    project, redactor = opening.project, Redactor(opening.secrets)
+
+    def listed(rows: Iterable[Row]) -> list[Json]:
+        return [_row(row, redactor) | {"app": label_of(project, row.app)} for row in rows]
+
+    def tell(sheet: Sheet) -> _Told:
+        rows = sheet.rows()
+        synced = all(member.synced for row in rows for member in row.objects)
+        return _Told(listed(rows), synced, worst(row.view.health for row in rows))
+
+    specs, own = list[Json](), defaultdict[str | None, list[_Told]](list)
+    for sheet in sheets:
+        told = memo.get(sheet.key, partial(tell, sheet)) if memo and sheet.key else tell(sheet)
+        specs += told.rows
+        own[label_of(project, sheet.app)] += [told] * bool(told.rows)
     return {
         **heading(project),
-        "specs": [_row(row, redactor) | {"app": label_of(project, row.app)} for row in chosen or rows],
+        "specs": listed(chosen) if chosen else specs,
         "apps": [app | _judged(app, own[app["name"]]) for app in app_results(opening, redactor)],
         **remarks(opening.warnings, opening.errors, redactor, project),
     }
 
 
-def _judged(app: Json, rows: Sequence[Row]) -> Json:
+def _judged(app: Json, sheets: Sequence[_Told]) -> Json:
     """Nothing is known of an app that was not compared with the cluster."""
-    if not rows and (app["errors"] or app["state"] == "leftOut"):
+    if not sheets and (app["errors"] or app["state"] == "leftOut"):
         return {"synced": None, "health": None}
     return {
         # The rows of one that does not load are those of its last applied version.
-        "synced": app["state"] != "broken" and all(member.synced for row in rows for member in row.objects),
-        "health": worst(row.view.health for row in rows).status.value,
+        "synced": app["state"] != "broken" and all(each.synced for each in sheets),
+        "health": worst(each.health for each in sheets).status.value,
     }
 
 

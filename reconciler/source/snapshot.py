@@ -3,9 +3,11 @@
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from reconciler.core import limits
+from reconciler.core.objects import digest, git_id
 from reconciler.core.paths import is_inside
 from reconciler.core.problems import Failure, Location, Problem, failure
 from reconciler.core.state import Revision
@@ -54,6 +56,13 @@ class Folder:
     problems: tuple[Problem, ...] = ()
     kind: Kind = None
     chart: Chart | None = None
+
+    @cached_property
+    def id(self) -> str:
+        """Of what it holds, at whichever revision. Each file counts by its id in git."""
+        chart = self.chart and (self.chart.version, self.chart.digest)
+        files = {name: git_id(content) for name, content in self.files.items()}
+        return digest([files, self.kind, chart, [each.message for each in self.problems]])
 
 
 @dataclass(frozen=True)

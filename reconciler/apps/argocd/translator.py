@@ -7,14 +7,14 @@ from reconciler.apps.app import App
 from reconciler.apps.argocd import sets
 from reconciler.apps.argocd.application import declared, remarks, valid_name
 from reconciler.apps.argocd.differences import ignored, rules_of
-from reconciler.apps.argocd.installation import describes_it
+from reconciler.apps.argocd.installation import describes_it, settings_of
 from reconciler.apps.argocd.models import APPLICATION, APPLICATION_SET, GROUP, PROJECT, kind_of
 from reconciler.apps.argocd.objects import annotated
 from reconciler.apps.argocd.root import left_to_root, root_spec
 from reconciler.apps.argocd.subject import Subject
 from reconciler.apps.argocd.waves import in_waves
 from reconciler.apps.clues import Clue
-from reconciler.apps.translation import Around, Declaration, Translated, declaration
+from reconciler.apps.translation import Around, Declaration, Translated, declaration, in_the_clear
 from reconciler.core.objects import Manifest, ObjectRef
 from reconciler.core.problems import Failure, Problem, raise_any
 from reconciler.core.state import ROOT
@@ -36,6 +36,14 @@ class ArgoCD:
             return declaration(ROOT, root_spec(around), origin)
         except Failure as error:
             return declaration(ROOT, {}, origin, error.problems)
+
+    def bearing(self, app: App, around: Around) -> object:
+        origin = app.declaration.origin if isinstance(app.declaration, Declaration) else None
+        if not (app.name and origin):
+            return None
+        own = Subject(origin, app, around)
+        settings = settings_of(around, own.namespace)
+        return in_the_clear(origin), own.cluster.is_target, settings and in_the_clear(settings)
 
     def translate(self, app: App, around: Around) -> Translated:
         origin = app.declaration.origin if isinstance(app.declaration, Declaration) else None

@@ -17,7 +17,7 @@ from reconciler.apps.flux.kinds import (
 )
 from reconciler.apps.flux.lockdown import Lockdown, lockdown_of
 from reconciler.apps.flux.subject import Subject
-from reconciler.apps.translation import Around, Declaration, Translated, Translator, declaration
+from reconciler.apps.translation import Around, Declaration, Translated, Translator, declaration, in_the_clear
 from reconciler.core.names import derived_name
 from reconciler.core.objects import Manifest, ObjectRef, digest
 from reconciler.core.problems import Failure, Problem, raise_any
@@ -48,6 +48,10 @@ class _Flux:
         except Failure as error:
             return declaration(ROOT, {}, found.document, error.problems)
         return declaration(ROOT, spec, found.document)
+
+    def bearing(self, app: App, around: Around) -> object:
+        found = marks.applier_of(app, around)
+        return found and in_the_clear(found.document)
 
     def translate(self, app: App, around: Around) -> Translated:
         plain: list[Document] = []

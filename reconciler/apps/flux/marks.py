@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from reconciler.apps.app import App
 from reconciler.apps.flux import models
-from reconciler.apps.flux.kinds import KUSTOMIZATION, RELEASE, find
+from reconciler.apps.flux.kinds import KUSTOMIZATION, RELEASE, Found, find
 from reconciler.apps.flux.targets import picks
 from reconciler.apps.translation import Around, Translated
 from reconciler.core import wellknown
@@ -34,13 +34,18 @@ def is_kept(body: Manifest) -> bool:
     return is_marked(body, "prune", "disabled")
 
 
+def applier_of(app: App, around: Around) -> Found | None:
+    """Its Kustomization or HelmRelease."""
+    if (own := app.spec.takes_over) is None:
+        return None
+    group_kind = RELEASE if own.kind == RELEASE[1] else KUSTOMIZATION
+    return find(around, ObjectRef(*group_kind, own.namespace or "", own.name))
+
+
 def heeded(app: App, documents: Sequence[Document], around: Around) -> Translated:
-    own = app.spec.takes_over
-    is_release = own is not None and own.kind == RELEASE[1]
-    ref = own and ObjectRef(*(RELEASE if is_release else KUSTOMIZATION), own.namespace or "", own.name)
-    found = ref and find(around, ref)
+    found = applier_of(app, around)
     try:
-        if found and is_release:
+        if found and found.ref.group_kind == RELEASE:
             return _of_release(app, documents, parse(models.HelmRelease, found.document, ("spec",)))
         spec = parse(models.Kustomization, found.document, ("spec",)) if found else None
     except Failure:

@@ -9,6 +9,7 @@ from reconciler.build.sops import formats, keys
 from reconciler.build.sops.services import LOCAL, Vetted, vet
 from reconciler.core.problems import Failure, Location, Problem
 
+_OF_ONE_FILE = ("enc", "created_at", "lastmodified", "mac")
 _NO_KEY = 128
 _ALTERED = (24, 25, 51, 52)
 _UNREACHABLE = re.compile(
@@ -66,6 +67,17 @@ def decrypt(name: str, content: bytes, *, checks_mac: bool = True) -> bytes:
     raise Damaged(
         Problem(f"sops cannot read this file (exit status {done.returncode})", Location(name), hint)
     )
+
+
+def recipients(name: str, content: bytes) -> str:
+    """Is equal for files that the same keys open."""
+
+    def public(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: public(each) for key, each in value.items() if key not in _OF_ONE_FILE}
+        return [*map(public, value)] if isinstance(value, list) else value
+
+    return repr(public(formats.read(name, content).metadata))
 
 
 def _line(text: str, said: str) -> int:

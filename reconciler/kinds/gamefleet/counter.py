@@ -106,8 +106,10 @@ class _Servers(Watch):
         super().__init__(client, _SERVERS, namespace, Selector.parse(ledger.FLEET_LABEL))
         self._counter = counter
 
-    def listed(self, page: Page) -> None:
+    def relist(self) -> str:
+        page = self._client.list(self._resource, self._namespace, self._selector)
         self._counter.catch_up(self._namespace, page)
+        return page.resource_version
 
     def changed(self, item: Manifest, *, deleted: bool) -> None:
         self._counter.hear(item, deleted)

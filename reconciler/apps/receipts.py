@@ -1,0 +1,120 @@
+"""Which apps a sync has left settled, and what their receipts say."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from reconciler.apps.app import App
+from reconciler.apps.dormancy import digest_of, is_marked, mentioned_by, printed, renderings_by_app
+from reconciler.apps.planning import ProjectPlan
+from reconciler.apps.takeover import rules
+from reconciler.core import wellknown
+from reconciler.core.objects import SECRET, ObjectRef, annotations_of, dig, stamp_of
+from reconciler.core.receipts import Receipt, SpecStub
+from reconciler.core.state import AppRecord, Shard, State
+from reconciler.kinds.base import Rendering
+from reconciler.plan.comparison import Comparison
+from reconciler.plan.desired import Desired
+from reconciler.plan.ignore import REPLICAS, rules_for, scaled_by
+from reconciler.plan.model import Plan
+from reconciler.plan.order import Stage, stage_of
+from reconciler.spec.hooks import wave_of
+
+Objects = Mapping[ObjectRef, Comparison]
+
+
+def receipts_for(plan: ProjectPlan, state: State, outcomes: Mapping[str, Objects]) -> dict[str, Receipt]:
+    """`outcomes` has the apps that finished with no remark, each with its objects as they were left."""
+    resolved, receipts = plan.resolved, {}
+    renderings, declared = renderings_by_app(resolved.desired.resolution), defaultdict(list)
+    for each in resolved.wanted:
+        declared[each.app].append(each)
+    for name in outcomes.keys() - resolved.standing.keys():
+        app, shard = resolved.apps[name], state.shards.get(name, Shard())
+        objects = {ref: each for ref, each in outcomes[name].items() if not each.desired.hook}
+        if _is_plain(app, plan.parts[name], state.apps[name]) and _is_settled(app, plan, shard, objects):
+            receipts[name] = _receipt(app, plan, objects, declared[name], renderings[name])
+    return receipts
+
+
+def _is_plain(app: App, part: Plan, record: AppRecord) -> bool:
+    """Whether a pass with nothing to do would also have nothing to say or to remember."""
+    is_approving = app.settings.prune.approve and (app.spec.prune.approve or not app.name)
+    is_taking_over = rules.predecessor(app) or rules.sets_of(app)
+    return bool(
+        app.basis
+        and not (app.newest or app.is_removed or app.contents.is_empty or is_approving)
+        and not record.history[0].is_open
+        and (record.took_over or not is_taking_over)
+        and not (part.decided or part.drift_left or part.unpruned or part.warnings or part.terminating)
+    )
+
+
+def _is_settled(app: App, plan: ProjectPlan, shard: Shard, objects: Objects) -> bool:
+    wanted, rules = plan.resolved.desired.objects, app.settings.ignore
+    others = (wanted.get(ref) for ref in shard if ref not in objects)
+    return all(each and each.hook for each in others) and all(
+        ref in shard
+        and (each if each.entry == shard[ref] else replace(each, entry=shard[ref])).is_settled
+        and not is_marked(each.live, app)
+        # What those leave to others changes with the live object.
+        and not any(rule.managers for rule in rules_for(ref, rules))
+        for ref, each in objects.items()
+    )
+
+
+def _receipt(
+    app: App, plan: ProjectPlan, objects: Objects, declared: list[Desired], renderings: list[Rendering]
+) -> Receipt:
+    assert app.basis is not None
+    observed, wanted = plan.parts[app.name].observed, [each.desired for each in objects.values()]
+    hooks = [kept for each in declared if (kept := plan.resolved.desired.objects.get(each.ref)) and kept.hook]
+    named = {key for each in declared for key in (printed(each.ref[1:]), *mentioned_by(each))}
+    sources = dict(pair for each in objects.values() for pair in each.restarts_on)
+    expires = min((each.expires for each in (*wanted, *hooks)), default=math.inf)
+    lasting = {
+        each.ref: stamp_of(live)
+        for each in hooks
+        if each.document.generated and isinstance(live := observed.live[each.ref], dict | None)
+    }
+    return Receipt(
+        basis=app.basis,
+        is_leaf=app.is_leaf,
+        objects=len(objects),
+        declared_at=str(app.location or ""),
+        specs=tuple(
+            SpecStub(each.key, str(each.document.location), each.document.owners)
+            for each in app.contents.specs
+        ),
+        renderings=digest_of(renderings),
+        kinds=app.defined_kinds,
+        ties=frozenset(named.difference(printed(ref[1:]) for ref in objects)),
+        ranked=frozenset(each.ref for each in wanted if _delays_others(each)),
+        made_namespace=next((each.ref.name for each in wanted if each.document is app.made_namespace), ""),
+        ignored={ref: each.ignored for ref, each in objects.items() if each.ignored},
+        versions=lasting | dict(_versions(objects, sources)),
+        sources={ref: version for ref, version in sources.items() if ref not in objects},
+        scalable=frozenset(
+            ref.namespace
+            for ref, each in objects.items()
+            if any(dig(side, *REPLICAS) is not None for side in (each.desired.manifest, each.live))
+        ),
+        scaled=frozenset(ref[1:] for ref in objects if ref[1:] in observed.autoscaled),
+        scales=frozenset(target for each in wanted if (target := scaled_by(each.manifest))),
+        expires=None if expires == math.inf else expires,
+    )
+
+
+def _delays_others(each: Desired) -> bool:
+    return stage_of(each.ref) is Stage.DEFINITIONS and (
+        wave_of(each.manifest) is not None or wellknown.DEPENDS_ON in annotations_of(each.manifest)
+    )
+
+
+def _versions(objects: Objects, sources: Mapping[ObjectRef, str]) -> Iterator[tuple[ObjectRef, str]]:
+    """No hash of a Secret's values is stored, and anyone's write to a source may restart its pods."""
+    for ref, each in objects.items():
+        is_touched = ref.group_kind == SECRET and each.entry and each.entry.stamp != stamp_of(each.live)
+        if is_touched or each.has_run or ref in sources:
+            yield ref, stamp_of(each.live)
