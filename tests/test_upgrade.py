@@ -143,7 +143,7 @@ def test_the_first_sync_migrates_and_touches_nothing(project, repo, live):
 
     project.platform[0] = worker_pool(releaseAfter="1s")
     project.commit()
-    assert repo.sync().actions["Deployment/compute-embedder"] == "delete"
+    assert eventually(lambda: repo.sync().actions.get("Deployment/compute-embedder")) == "delete"
 
 
 @pytest.mark.parametrize("with_secret", [True, False], ids=["bound to its commit", "bound to its content"])

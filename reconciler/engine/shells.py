@@ -12,6 +12,7 @@ from reconciler.core.objects import digest
 from reconciler.core.problems import Failure
 from reconciler.core.receipts import Basis, Receipt, SpecStub
 from reconciler.core.state import KeptSpec, State
+from reconciler.core.wellknown import API_VERSION
 from reconciler.engine.basis import (
     FETCHES,
     ProjectFiles,
@@ -135,7 +136,7 @@ class Shells:
     def _spec(self, app: App, stub: SpecStub, receipt: Receipt) -> Spec[Any]:
         kind, *_, name = stub.key.split("/")
         kept = self._state.specs.get(stub.key)
-        body = kept.body if kept else {"apiVersion": "", "kind": kind, "metadata": {"name": name}}
+        body = kept.body if kept else {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}}
         source = receipt.placed(stub.source, app.location)
         return stored_spec(stub.key, KeptSpec(app.name, body, source), stub.owners)
 

@@ -478,7 +478,7 @@ def test_an_archive_holds_only_files_inside_it(name, kind, message):
 
 
 def test_archives_are_bounded_alone_and_together(monkeypatch):
-    monkeypatch.setattr(limits, "REPOSITORY_BYTES", limits.MIB)
+    monkeypatch.setattr(limits, "BUILD_BYTES", limits.MIB)
     assert "unpacks to more than 1 MiB" in error({"charts/s.tgz": gzip.compress(bytes(2 * limits.MIB))})
     half = packed(subchart() | {"zeros": bytes(600_000)})
     assert "hold more than" in error({"charts/a.tgz": half, "charts/b.tgz": half})
