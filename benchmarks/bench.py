@@ -2,6 +2,7 @@
 
 import compileall
 import os
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -13,12 +14,12 @@ from typing import NamedTuple
 import reconciler
 from reconciler.cluster.client import path_of
 from reconciler.cluster.parallel import side_by_side
-from reconciler.sandbox import Sandbox
+from reconciler.sandbox import Sandbox, tool
 from tests.support.cluster import Cluster
-from tests.support.manifests import config_map, deployment, manifest
+from tests.support.manifests import config_map, deployment, manifest, spec
 from tests.support.repo import COMMAND, Repo
 
-RUNS = int(os.environ.get("RUNS") or 3)
+RUNS = int(os.environ.get("RUNS") or 5)
 APP_KINDS = ("ServiceAccount", "ConfigMap", "Service", "Deployment")
 # Linux starts a child's peak memory at its parent's, so a small process does the starting.
 _LAUNCHER = (
@@ -49,13 +50,19 @@ class Bench:
         self.kubeconfig = sandbox.user_kubeconfig
         self.output = ""
 
-    def measure(self, *command, codes=(0,)):
+    def measure(self, *command, codes=(0,), env=()):
+        """With an empty cache, as on a fresh CI runner."""
         result, home = self.folder / "measured", self.folder / "home"
-        env = os.environ | {
-            "KUBECONFIG": str(self.kubeconfig),
-            "HOME": str(home),
-            "XDG_CACHE_HOME": str(home),
-        }
+        shutil.rmtree(home, ignore_errors=True)
+        env = (
+            os.environ
+            | dict(env)
+            | {
+                "KUBECONFIG": str(self.kubeconfig),
+                "HOME": str(home),
+                "XDG_CACHE_HOME": str(home),
+            }
+        )
         launcher = [COMMAND.with_name("python"), "-S", "-c", _LAUNCHER, result]
         with self.cluster.requests() as requests:
             done = subprocess.run([*launcher, *map(str, command)], env=env, capture_output=True, text=True)
@@ -83,14 +90,18 @@ class Bench:
 
 
 @contextmanager
-def bench():
-    """Only etcd and the API server run, so that controllers do not compete with what is measured."""
+def bench(*, controllers=False):
+    """As a rule only etcd and the API server run, so that nothing competes with what is measured."""
     # As an installed wheel is.
     compileall.compile_dir(Path(reconciler.__file__).parent, quiet=1)
+    # Or a process with an empty cache would fetch it.
+    os.environ["PATH"] = f"{tool('helm').parent}{os.pathsep}{os.environ['PATH']}"
     flags = ["--disable-admission-plugins=ServiceAccount"]
     with (
         tempfile.TemporaryDirectory() as folder,
-        Sandbox.start(Path(folder) / "sandbox", 0, controllers=False, apiserver_flags=flags) as sandbox,
+        Sandbox.start(
+            Path(folder) / "sandbox", int(controllers) * 20, controllers=controllers, apiserver_flags=flags
+        ) as sandbox,
     ):
         yield Bench(Path(folder), sandbox)
 
@@ -122,15 +133,32 @@ def write_apps(repo, namespaces, each, changed=0, folder="specs", **addressing):
         repo.write(f"{folder}/{namespace}/{name}.yaml", *app(name, namespace, tag, **addressing))
 
 
+def write_teams(repo, teams, **addressing):
+    """Each is an App with a namespace of its own, and has 100 objects in 25 files."""
+    names = [f"team-{number}" for number in range(teams)]
+    write_apps(repo, names, 25, folder="teams", **addressing)
+    repo.put(*(spec("App", name, path=f"teams/{name}") for name in names))
+    return names
+
+
+def in_turns(**works):
+    """The runs of each."""
+    runs = {name: [] for name in works}
+    for _ in range(RUNS):
+        for name, work in works.items():
+            runs[name].append(work())
+    return runs
+
+
 def print_table(title, header, rows):
     lines = [header, ["---"] * len(header), *rows]
     print(f"\n### {title}\n\n" + "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines), flush=True)
 
 
-def until(check):
+def until(check, patience=120):
     """Seconds until it holds."""
     began = time.perf_counter()
     while not check():
-        assert time.perf_counter() - began < 120, "it never happened"
+        assert time.perf_counter() - began < patience, "it never happened"
         time.sleep(0.01)
     return time.perf_counter() - began

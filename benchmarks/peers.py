@@ -40,10 +40,12 @@ def measure(on):
     for _ in range(RUNS):
         for name, (sync, plan) in tools.items():
             write_apps(repo, ["apps"], 500)
+            repo.commit()
             runs[FIRST, name].append(on.measure(*sync))
             assert len(on.cluster.list("Deployment", "apps")) == 500
             runs[IDLE, name].append(on.measure(*sync))
             write_apps(repo, ["apps"], 500, changed=20)
+            repo.commit()
             if plan:
                 runs[PLAN, name].append(on.measure(*plan, codes=(0, 1)))
                 assert on.output.count(':2"' if name == "reconciler" else ":2\n") == 20

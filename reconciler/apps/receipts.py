@@ -10,6 +10,7 @@ from reconciler.apps.dormancy import digest_of, is_marked, mentioned_by, printed
 from reconciler.apps.planning import ProjectPlan
 from reconciler.apps.takeover import rules
 from reconciler.core import wellknown
+from reconciler.core.facts import Unknown
 from reconciler.core.objects import SECRET, ObjectRef, annotations_of, dig, stamp_of
 from reconciler.core.receipts import Receipt, SpecStub
 from reconciler.core.state import AppRecord, Shard, State
@@ -32,10 +33,14 @@ def receipts_for(plan: ProjectPlan, state: State, outcomes: Mapping[str, Objects
         declared[each.app].append(each)
     for name in outcomes.keys() - resolved.standing.keys():
         app, shard = resolved.apps[name], state.shards.get(name, Shard())
-        objects = {ref: each for ref, each in outcomes[name].items() if not each.desired.hook}
+        objects = _ordinary(outcomes[name])
         if _is_plain(app, plan.parts[name], state.apps[name]) and _is_settled(app, plan, shard, objects):
-            receipts[name] = _receipt(app, plan, objects, declared[name], renderings[name])
+            receipts[name] = _receipt(app, plan, outcomes[name], declared[name], renderings[name])
     return receipts
+
+
+def _ordinary(objects: Objects) -> Objects:
+    return {ref: each for ref, each in objects.items() if not each.desired.hook}
 
 
 def _is_plain(app: App, part: Plan, record: AppRecord) -> bool:
@@ -65,19 +70,19 @@ def _is_settled(app: App, plan: ProjectPlan, shard: Shard, objects: Objects) -> 
 
 
 def _receipt(
-    app: App, plan: ProjectPlan, objects: Objects, declared: list[Desired], renderings: list[Rendering]
+    app: App, plan: ProjectPlan, outcome: Objects, declared: list[Desired], renderings: list[Rendering]
 ) -> Receipt:
     assert app.basis is not None
+    objects = _ordinary(outcome)
     observed, wanted = plan.parts[app.name].observed, [each.desired for each in objects.values()]
     hooks = [kept for each in declared if (kept := plan.resolved.desired.objects.get(each.ref)) and kept.hook]
     named = {key for each in declared for key in (printed(each.ref[1:]), *mentioned_by(each))}
     sources = dict(pair for each in objects.values() for pair in each.restarts_on)
     expires = min((each.expires for each in (*wanted, *hooks)), default=math.inf)
-    lasting = {
-        each.ref: stamp_of(live)
-        for each in hooks
-        if each.document.generated and isinstance(live := observed.live[each.ref], dict | None)
-    }
+    # A generated value that is lost or has changed may be renewed, even in a hook that is not due.
+    holders = {each.ref: observed.live[each.ref] for each in hooks if each.document.generated}
+    holders |= {ref: outcome[ref].live for ref in holders.keys() & outcome.keys()}
+    lasting = {ref: stamp_of(live) for ref, live in holders.items() if not isinstance(live, Unknown)}
     return Receipt(
         basis=app.basis,
         is_leaf=app.is_leaf,

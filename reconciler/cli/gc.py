@@ -28,17 +28,16 @@ def gc(
     """
     from reconciler.cli.output import reporting, show
     from reconciler.engine.collecting import collect_all
-    from reconciler.engine.commands import loaded_for, mistakes_first
+    from reconciler.engine.commands import built_for
+    from reconciler.engine.project import load
     from reconciler.report.document import result_document
     from reconciler.report.terminal import gc_lines
 
-    with (
-        reporting(output),
-        where.open(reads_only=True, signers=signing.signers()) as source,
-        mistakes_first(source.read(), where.target) as bare,
-        cluster.session(bare, writes=not dry_run) as (client, control),
-    ):
-        result = collect_all(loaded_for(bare, client), client, control, dry_run=dry_run, name_all=verbose)
+    with reporting(output), where.open(reads_only=True, signers=signing.signers()) as source:
+        project = load(source.read(), where.target, early=True)
+        with cluster.session(project, writes=not dry_run) as (client, control):
+            project = built_for(project, client)
+            result = collect_all(project, client, control, dry_run=dry_run, name_all=verbose)
     result.errors += (problem for app in result.project.apps.values() for problem in app.problems)
     document = result_document(result)
     show(document, output, gc_lines(document, verbose=verbose))

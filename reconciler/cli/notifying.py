@@ -35,7 +35,8 @@ def notifying(
     def teller() -> "Teller":
         from reconciler.cli.telling import Teller
 
-        return Teller(source, target, cluster, label, MOST_SECONDS)
+        # It is `_in_time` that ends the wait, and says so.
+        return Teller(source, target, cluster, label, 2 * MOST_SECONDS)
 
     def passed(result: Result) -> None:
         if result.project.settings.notify or has_urls:
