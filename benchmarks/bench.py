@@ -155,10 +155,10 @@ def print_table(title, header, rows):
     print(f"\n### {title}\n\n" + "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines), flush=True)
 
 
-def until(check, patience=120):
+def until(check, patience=120, every=0.005):
     """Seconds until it holds."""
     began = time.perf_counter()
     while not check():
         assert time.perf_counter() - began < patience, "it never happened"
-        time.sleep(0.01)
+        time.sleep(every)
     return time.perf_counter() - began

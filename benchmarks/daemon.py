@@ -1,80 +1,106 @@
-"""`run` holding 2,000 objects: how soon it acts, and whether it stays level."""
+"""`run` holding 2,000 objects and 100,000: how soon it acts, what it needs, and whether it stays level."""
 
+import os
 import statistics
 import time
+from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 
-from benchmarks.bench import app, bench, print_table, until, write_apps
+from benchmarks.bench import app, bench, print_table, until, write_teams
 from tests.support.runner import Origin, Runner
 
 TRIALS = 21
 PASSES = 1000
+SIZES = tuple(map(int, os.environ.get("TEAMS", "20 1000").split()))
+HOUR = 3600
 
 
-def main(on):
-    cluster, repo = on.cluster, on.project("apps")
-    on.namespaces("apps")
-    write_apps(repo, ["apps"], 500)
-    origin = Origin(repo)
-    origin.push()
-    runner = Runner(repo, origin.folder)
+class Daemon:
+    def __init__(self, on, teams):
+        self.cluster, self.repo = on.cluster, on.project("apps")
+        # The server takes longer over each cluster IP than over the last.
+        self.teams = write_teams(self.repo, teams, clusterIP="None")
+        on.namespaces(*self.teams)
+        self.origin, self.runner = Origin(self.repo), None
+        self.origin.push()
 
-    def image_is(name, tag):
-        containers = cluster.get("Deployment", name, "apps")["spec"]["template"]["spec"]["containers"]
-        return containers[0]["image"].endswith(f":{tag}")
+    @contextmanager
+    def running(self):
+        """Gives the seconds until it is ready."""
+        self.runner = runner = Runner(self.repo, self.origin.folder)
+        try:
+            yield until(lambda: runner.request("GET", "/readyz").status == 200, HOUR, every=0.25)
+        finally:
+            runner.stop()
 
-    def push(number, tag):
-        began, name = time.perf_counter(), f"app-{number}"
-        repo.write(f"specs/apps/{name}.yaml", *app(name, "apps", tag))
-        origin.push()
-        runner.webhook()
-        until(lambda: image_is(name, tag))
+    def _place(self, number):
+        return f"app-{number // len(self.teams) % 25}", self.teams[number % len(self.teams)]
+
+    def push(self, number, tag):
+        """Timed from the webhook, since the commit and the push are git's own work."""
+        name, team = self._place(number)
+        self.repo.write(f"teams/{team}/{name}.yaml", *app(name, team, tag, clusterIP="None"))
+        self.origin.push()
+        began = time.perf_counter()
+        self.runner.webhook()
+
+        def image():
+            return self.cluster.get("Deployment", name, team)["spec"]["template"]["spec"]["containers"][0][
+                "image"
+            ]
+
+        until(lambda: image().endswith(f":{tag}"))
         return time.perf_counter() - began
 
-    def drift(number):
-        name = f"app-{number % 500}"
-        cluster.patch(
-            {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "apps"}},
-            {"data": {"MODE": "debug"}},
-            "kubectl-edit",
-        )
-        return until(lambda: cluster.get("ConfigMap", name, "apps")["data"]["MODE"] == "production")
+    def drift(self, number):
+        name, team = self._place(number)
+        edited = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": team}}
+        self.cluster.patch(edited, {"data": {"MODE": "debug"}}, "kubectl-edit")
+        return until(lambda: self.cluster.get("ConfigMap", name, team)["data"]["MODE"] == "production")
 
-    def apart(trial):
-        time.sleep(1)
-        return trial()
+    def memory(self, field="VmHWM"):
+        lines = Path(f"/proc/{self.runner.process.pid}/status").read_text().splitlines()
+        return f"{next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024:,.0f} MiB"
 
-    try:
-        until(lambda: runner.request("GET", "/readyz").status == 200)
-        delays = {
-            "Commit, push and webhook, to applied": [apart(lambda n=n: push(n, 2)) for n in range(TRIALS)],
-            "Hand edit, to repaired": [apart(lambda n=n: drift(n)) for n in range(TRIALS)],
-        }
-        rows = [
-            [what, f"{statistics.median(each):.2f} s", f"{max(each):.2f} s"] for what, each in delays.items()
-        ]
-        print_table("Delay", ["From", "Median", "Worst"], rows)
 
-        process, levels = psutil.Process(runner.process.pid), []
-        for number in range(1, PASSES + 1):
-            _ = push(number % 500, number) if number % 10 == 0 else drift(number)
-            if number in (100, 250, 500, 750, PASSES):
-                runner.status()
-                time.sleep(1)
-                levels.append(
-                    [
-                        number,
-                        f"{process.memory_info().rss / 2**20:.0f} MB",
-                        process.num_threads(),
-                        process.num_fds(),
-                    ]
-                )
-        print_table("Level", ["Passes", "Memory", "Threads", "Open files"], levels)
-    finally:
-        runner.kill()
+def delays(trial):
+    found = []
+    for number in range(TRIALS):
+        time.sleep(2)
+        found.append(trial(number))
+    return f"{statistics.median(found):.3f} s (worst {max(found):.2f})"
+
+
+def levels(daemon):
+    process, rows = psutil.Process(daemon.runner.process.pid), []
+    for number in range(1, PASSES + 1):
+        _ = daemon.push(number, number) if number % 10 == 0 else daemon.drift(number)
+        if number in (100, 500, PASSES):
+            daemon.runner.status()
+            time.sleep(1)
+            rows.append([number, daemon.memory("VmRSS"), process.num_threads(), process.num_fds()])
+    print_table("Level", ["Passes", "Memory", "Threads", "Open files"], rows)
+
+
+def measure(on, teams):
+    daemon = Daemon(on, teams)
+    with daemon.running() as seconds:
+        found = {"First sync": f"{seconds:.1f} s", "Peak memory of that": daemon.memory()}
+    with daemon.running() as seconds:
+        found["Restart, to ready"] = f"{seconds:.1f} s"
+        found["Webhook for a one-file push, to applied"] = delays(lambda number: daemon.push(number, 2))
+        found["Hand edit, to repaired"] = delays(lambda number: daemon.drift(TRIALS + number))
+        found["Peak memory since the restart"] = daemon.memory()
+        if teams == SIZES[0]:
+            levels(daemon)
+    return found
 
 
 if __name__ == "__main__":
-    with bench() as on:
-        main(on)
+    columns = {}
+    for teams in SIZES:
+        with bench() as on:
+            columns[f"{teams * 100:,} objects in {teams:,} apps"] = found = measure(on, teams)
+    print_table("run", ["", *columns], [[what, *(each[what] for each in columns.values())] for what in found])

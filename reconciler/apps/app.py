@@ -18,7 +18,7 @@ from reconciler.spec.app import APP, Allow, AppSpec
 from reconciler.spec.documents import Document
 from reconciler.spec.settings import Ignore, Settings
 
-_OF_THE_ROOT = AppSpec.model_validate({"path": "specs"})
+_OF_THE_ROOT = AppSpec.model_construct(path="specs")
 
 
 class Halt(StrEnum):

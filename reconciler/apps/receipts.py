@@ -2,30 +2,64 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Self
 
 from reconciler.apps.app import App
 from reconciler.apps.dormancy import digest_of, is_marked, mentioned_by, printed, renderings_by_app
 from reconciler.apps.planning import ProjectPlan
-from reconciler.apps.takeover import rules
+from reconciler.apps.takeover import helm, rules
 from reconciler.core import wellknown
 from reconciler.core.facts import Unknown
-from reconciler.core.objects import SECRET, ObjectRef, annotations_of, dig, stamp_of
+from reconciler.core.objects import SECRET, Manifest, ObjectRef, annotations_of, dig, stamp_of
 from reconciler.core.receipts import Receipt, SpecStub
 from reconciler.core.state import AppRecord, Shard, State
 from reconciler.kinds.base import Rendering
 from reconciler.plan.comparison import Comparison
 from reconciler.plan.desired import Desired
-from reconciler.plan.ignore import REPLICAS, rules_for, scaled_by
+from reconciler.plan.ignore import REPLICAS, Pointer, rules_for, scaled_by
 from reconciler.plan.model import Plan
 from reconciler.plan.order import Stage, stage_of
 from reconciler.spec.hooks import wave_of
 
-Objects = Mapping[ObjectRef, Comparison]
+
+class Left(NamedTuple):
+    """What a receipt needs to know of an object, once the sync is done with it."""
+
+    desired: Desired
+    is_settled: bool
+    stamp: str
+    needs_stamp: bool
+    """Its entry cannot tell whether it is still settled."""
+    has_replicas: bool
+    marks: Manifest | None
+    """The live object, if it may bear another tool's."""
+    ignored: tuple[Pointer, ...]
+    restarts_on: tuple[tuple[ObjectRef, str], ...]
+
+    @classmethod
+    def of(cls, each: Comparison) -> Self:
+        live, stamp = each.live, stamp_of(each.live)
+        # No hash of a Secret's values is stored.
+        is_touched = each.ref.group_kind == SECRET and each.entry is not None and each.entry.stamp != stamp
+        return cls(
+            each.desired,
+            each.is_settled,
+            stamp,
+            is_touched or each.has_run,
+            any(dig(side, *REPLICAS) is not None for side in (each.desired.manifest, live)),
+            live if rules.owners_named(live) or helm.names_a_release(live) else None,
+            each.ignored,
+            each.restarts_on,
+        )
 
 
-def receipts_for(plan: ProjectPlan, state: State, outcomes: Mapping[str, Objects]) -> dict[str, Receipt]:
+Objects = Mapping[ObjectRef, Left]
+
+
+def receipts_for(
+    plan: ProjectPlan, state: State, outcomes: Mapping[str, Callable[[], Objects]]
+) -> dict[str, Receipt]:
     """`outcomes` has the apps that finished with no remark, each with its objects as they were left."""
     resolved, receipts = plan.resolved, {}
     renderings, declared = renderings_by_app(resolved.desired.resolution), defaultdict(list)
@@ -33,9 +67,10 @@ def receipts_for(plan: ProjectPlan, state: State, outcomes: Mapping[str, Objects
         declared[each.app].append(each)
     for name in outcomes.keys() - resolved.standing.keys():
         app, shard = resolved.apps[name], state.shards.get(name, Shard())
-        objects = _ordinary(outcomes[name])
-        if _is_plain(app, plan.parts[name], state.apps[name]) and _is_settled(app, plan, shard, objects):
-            receipts[name] = _receipt(app, plan, outcomes[name], declared[name], renderings[name])
+        if not _is_plain(app, plan.parts[name], state.apps[name]):
+            continue
+        if _is_settled(app, plan, shard, _ordinary(outcome := outcomes[name]())):
+            receipts[name] = _receipt(app, plan, outcome, declared[name], renderings[name])
     return receipts
 
 
@@ -57,14 +92,14 @@ def _is_plain(app: App, part: Plan, record: AppRecord) -> bool:
 
 
 def _is_settled(app: App, plan: ProjectPlan, shard: Shard, objects: Objects) -> bool:
-    wanted, rules = plan.resolved.desired.objects, app.settings.ignore
+    wanted = plan.resolved.desired.objects
     others = (wanted.get(ref) for ref in shard if ref not in objects)
     return all(each and each.hook for each in others) and all(
         ref in shard
-        and (each if each.entry == shard[ref] else replace(each, entry=shard[ref])).is_settled
-        and not is_marked(each.live, app)
+        and each.is_settled
+        and not is_marked(each.marks, app)
         # What those leave to others changes with the live object.
-        and not any(rule.managers for rule in rules_for(ref, rules))
+        and not any(rule.managers for rule in rules_for(ref, app.settings.ignore))
         for ref, each in objects.items()
     )
 
@@ -81,8 +116,10 @@ def _receipt(
     expires = min((each.expires for each in (*wanted, *hooks)), default=math.inf)
     # A generated value that is lost or has changed may be renewed, even in a hook that is not due.
     holders = {each.ref: observed.live[each.ref] for each in hooks if each.document.generated}
-    holders |= {ref: outcome[ref].live for ref in holders.keys() & outcome.keys()}
     lasting = {ref: stamp_of(live) for ref, live in holders.items() if not isinstance(live, Unknown)}
+    lasting |= {ref: outcome[ref].stamp for ref in holders.keys() & outcome.keys()}
+    # Anyone's write to a source may restart pods.
+    lasting |= {ref: each.stamp for ref, each in objects.items() if each.needs_stamp or ref in sources}
     return Receipt(
         basis=app.basis,
         is_leaf=app.is_leaf,
@@ -98,13 +135,9 @@ def _receipt(
         ranked=frozenset(each.ref for each in wanted if _delays_others(each)),
         made_namespace=next((each.ref.name for each in wanted if each.document is app.made_namespace), ""),
         ignored={ref: each.ignored for ref, each in objects.items() if each.ignored},
-        versions=lasting | dict(_versions(objects, sources)),
+        versions=lasting,
         sources={ref: version for ref, version in sources.items() if ref not in objects},
-        scalable=frozenset(
-            ref.namespace
-            for ref, each in objects.items()
-            if any(dig(side, *REPLICAS) is not None for side in (each.desired.manifest, each.live))
-        ),
+        scalable=frozenset(ref.namespace for ref, each in objects.items() if each.has_replicas),
         scaled=frozenset(ref[1:] for ref in objects if ref[1:] in observed.autoscaled),
         scales=frozenset(target for each in wanted if (target := scaled_by(each.manifest))),
         expires=None if expires == math.inf else expires,
@@ -115,11 +148,3 @@ def _delays_others(each: Desired) -> bool:
     return stage_of(each.ref) is Stage.DEFINITIONS and (
         wave_of(each.manifest) is not None or wellknown.DEPENDS_ON in annotations_of(each.manifest)
     )
-
-
-def _versions(objects: Objects, sources: Mapping[ObjectRef, str]) -> Iterator[tuple[ObjectRef, str]]:
-    """No hash of a Secret's values is stored, and anyone's write to a source may restart its pods."""
-    for ref, each in objects.items():
-        is_touched = ref.group_kind == SECRET and each.entry and each.entry.stamp != stamp_of(each.live)
-        if is_touched or each.has_run or ref in sources:
-            yield ref, stamp_of(each.live)

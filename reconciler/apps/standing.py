@@ -15,8 +15,9 @@ MANUAL = "applied only by hand"
 
 def dependencies(app: App, apps: Apps) -> list[str]:
     """`dependsOn` calls the root by the project's name. A rollback waits for nobody."""
-    written = () if app.rollback or app.is_removed else app.spec.depends_on
-    names = dict.fromkeys(ROOT if name == apps[ROOT].label else name for name in written)
+    if app.rollback or app.is_removed or not app.spec.depends_on:
+        return []
+    names = dict.fromkeys(ROOT if name == apps[ROOT].label else name for name in app.spec.depends_on)
     fresh = [*names]
     while fresh := [each for name in fresh for each in _awaited_with(name, apps) if each not in names]:
         if app.name in fresh:
@@ -39,6 +40,8 @@ def _awaited_with(name: str, apps: Apps) -> list[str]:
 def in_order(apps: Apps) -> tuple[list[str], dict[str, Problem]]:
     """Each after those that it depends on; and what is wrong with `dependsOn`."""
     needs, problems = {name: dependencies(app, apps) for name, app in apps.items()}, {}
+    if not any(needs.values()):
+        return [*apps], problems
     for name, wanted in needs.items():
         if unknown := next((each for each in wanted if each not in apps or apps[each].is_removed), None):
             hint = did_you_mean(unknown, apps, "the app that declares it may not load")

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from reconciler.core.facts import Found, Unknown
 from reconciler.core.objects import Manifest, ObjectRef, stamp_of
+from reconciler.core.state import State
 
 
 class Holding(Protocol):
@@ -18,8 +19,8 @@ class Holding(Protocol):
 
     def items(self) -> list[Manifest]: ...
 
-    def beside(self, known: Mapping[ObjectRef, object]) -> Iterable[ObjectRef]:
-        """Those that it holds and that are not `known`."""
+    def beside(self, state: State) -> Iterable[ObjectRef]:
+        """Those that it holds and that have no entry."""
 
     def take_changes(self) -> Collection[ObjectRef] | None:
         """What has changed since the last call. None: anything may have."""
@@ -38,8 +39,8 @@ class Listed:
     def items(self) -> list[Manifest]:
         return [*self._objects.values()]
 
-    def beside(self, known: Mapping[ObjectRef, object]) -> Iterable[ObjectRef]:
-        return [ref for ref in self._objects if ref not in known]
+    def beside(self, state: State) -> Iterable[ObjectRef]:
+        return [ref for ref in self._objects if ref not in state.entries]
 
     def take_changes(self) -> Collection[ObjectRef] | None:
         return ()

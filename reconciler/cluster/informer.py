@@ -6,12 +6,14 @@ import threading
 import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from reconciler.cluster.client import Client
 from reconciler.cluster.watch import SILENCE, Watch
 from reconciler.core.objects import Manifest, ObjectRef, Resource, labels_of, stamp_of, version_number
 from reconciler.core.selectors import EVERYTHING, Selector
+from reconciler.core.state import Shard, State
 
 Listener = Callable[[Manifest | None, Manifest | None], None]
 """Gets an object as it was and as it is; None stands for absent."""
@@ -83,6 +85,9 @@ class Informer(Watch):
         self._ahead: dict[ObjectRef, tuple[int, Kept | None]] = {}
         """Our own writes that the watch has yet to bring: the version, and the object if it is a member."""
         self._changed: set[ObjectRef] | None = None
+        self._loose: set[ObjectRef] | None = None
+        self._shards: Mapping[str, Shard] = {}
+        """As of the last call of `beside`."""
         self._heard = 0
         self._lock = threading.Lock()
 
@@ -101,9 +106,15 @@ class Informer(Watch):
         with self._lock:
             return {*map(_stamp, self._current().values())}
 
-    def beside(self, known: Mapping[ObjectRef, object]) -> Iterable[ObjectRef]:
+    def beside(self, state: State) -> Iterable[ObjectRef]:
+        """It looks only at what it found last time, and at what has changed since, here or in the state."""
         with self._lock:
-            return set(self._current()).difference(known)
+            held, shards = self._current(), state.shards
+            replaced = (shard for name, shard in self._shards.items() if shards.get(name) is not shard)
+            doubted = held if self._loose is None else chain(self._loose, *replaced)
+            self._loose = {ref for ref in doubted if ref not in state.entries and ref in held}
+            self._shards = shards
+            return [*self._loose]
 
     def take_changes(self) -> Collection[ObjectRef] | None:
         with self._lock:
@@ -121,6 +132,8 @@ class Informer(Watch):
                 self._note(ref)
 
     def _note(self, ref: ObjectRef) -> None:
+        if self._loose is not None:
+            self._loose.add(ref)
         if self._changed is not None:
             self._changed.add(ref)
             if len(self._changed) > _MOST_CHANGES + len(self._objects):
@@ -155,7 +168,8 @@ class Informer(Watch):
         )
         fresh = dict(pairs)
         with self._lock:
-            known, self._objects, self._changed = self._objects, dict(fresh), None
+            known, self._objects = self._objects, dict(fresh)
+            self._changed = self._loose = None
             self._heard = int(version) if version.isdecimal() else 0
         is_quiet, self._is_quiet = self._is_quiet, False
         for ref in () if is_quiet else (*(known.keys() - fresh.keys()), *fresh):

@@ -295,7 +295,8 @@ class Controller:
             self._passed(target, result, reasons, started)
         if result and result.plan and revisions.shed(result.project, target.inventory(result.project).state):
             # The next pass takes the place of this one's result, which holds the documents too.
-            self._queue.add(RECONCILE, "timer")
+            self._queue.add(RECONCILE, "revision")
+            return
         if (
             STATUS in reasons
             or not self.status.ready

@@ -4,6 +4,7 @@ import gc
 import itertools
 import logging
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import copy_context
 
@@ -41,8 +42,9 @@ class Manager:
         self.problems: Sequence[Problem] = ()
         """Why the targets are not those of the newest revision."""
         self._queue = queue = WorkQueue(
-            {FETCH: lambda _: self._fetch(), BALANCE: lambda _: self._balance(), TIDY: _tidy}
+            {FETCH: lambda _: self._fetch(), BALANCE: lambda _: self._balance(), TIDY: lambda _: self._tidy()}
         )
+        self._tidy_delay = _TIDY_DELAY
         self._fetcher = Fetcher(source, interval, queue)
         self._make, self._replica, self._serial = make, new_holder(DAEMON), itertools.count(1)
         self._shared = Shared(
@@ -50,7 +52,7 @@ class Manager:
             Upstreams(self._upstream_changed),
             Shares(self._replica) if every else None,
             threading.BoundedSemaphore(_LOADS_AT_ONCE),
-            lambda: queue.add(TIDY, "revision", _TIDY_DELAY),
+            lambda: queue.add(TIDY, "revision", self._tidy_delay),
         )
         self._clusters: Mapping[str | None, object] = {}
         self._read: object = None
@@ -150,6 +152,13 @@ class Manager:
         thread.start()
         self._stopping = [*(each for each in self._stopping if each.is_alive()), thread]
 
+    def _tidy(self) -> None:
+        """A superseded revision leaves mostly cycles, which the collector's own pace would let pile up."""
+        started = time.monotonic()
+        gc.collect()
+        # It stops every thread, so it gets a small share of the time.
+        self._tidy_delay = max(_TIDY_DELAY, 20 * (time.monotonic() - started))
+
     def _balance(self) -> None:
         if shares := self._shared.shares:
             self._queue.add(BALANCE, "interval", _BALANCE_INTERVAL)
@@ -168,8 +177,3 @@ def _clusters(snapshot: Snapshot) -> dict[str | None, object]:
         raise failure("reconciler.yaml has no `name`")
     own = {name: settings.for_target(name) for name in settings.target_names}
     return {name: (each.context, each.kubeconfig_secret) for name, each in own.items()}
-
-
-def _tidy(_: set[str]) -> None:
-    """A superseded revision leaves mostly cycles, which the collector's own pace would let pile up."""
-    gc.collect()

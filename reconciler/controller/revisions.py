@@ -42,6 +42,8 @@ class Revisions:
         self._last_read: Snapshot | Failure | None = None
         self._fetch_needed_after: float | None = None
         self._taken: Fetched | None = None
+        self._unshed = 0
+        """How many objects the last shedding has left, so that it is not tried for those again."""
 
     @property
     def identified(self) -> Project | None:
@@ -151,9 +153,11 @@ class Revisions:
     def shed(self, last: Project, state: State) -> bool:
         """Lets go of the documents of settled apps, once the `last` pass had many. Returns whether it did."""
         apps = (app for app in last.loaded_apps if app.is_leaf and is_vouched_for(app, state))
-        if not self.good or sum(state.receipts[app.name].objects for app in apps) <= _MOST_KEPT:
+        held = sum(state.receipts[app.name].objects for app in apps)
+        self._unshed = min(self._unshed, held)
+        if not self.good or held <= self._unshed + _MOST_KEPT:
             return False
-        self.good = self.good.shed(state)
+        self.good, self._unshed = self.good.shed(state), held
         return True
 
     def reject(self, error: Failure) -> None:

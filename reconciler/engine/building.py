@@ -21,10 +21,9 @@ from reconciler.core.objects import digest, git_id
 from reconciler.core.problems import Failure, Problem, in_order, of_app, raise_any
 from reconciler.engine.chart_inputs import Lookups
 from reconciler.engine.reading import Findings, GitTree, Reading
-from reconciler.engine.rendering import STAND_IN, rendered
 from reconciler.engine.sources import Form
 from reconciler.engine.surroundings import Data, Question, Surroundings
-from reconciler.plan.places import blanked
+from reconciler.plan.places import STAND_IN, blanked
 from reconciler.plan.sealed import is_named_in_full
 from reconciler.programs.confined import Stopped, TooSlow, recording
 from reconciler.spec.checks import check_identity
@@ -231,4 +230,6 @@ class _Renderings:
         return None
 
     def _render(self, reading: Reading, cluster: Cluster) -> Built:
+        from reconciler.engine.rendering import rendered
+
         return rendered(reading, self._forms, self._plain, cluster)

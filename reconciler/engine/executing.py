@@ -110,7 +110,7 @@ def _with_receipts(
     state: State, plan: ProjectPlan, result: Result, executors: Mapping[str, Executor]
 ) -> State:
     outcomes = {
-        name: each.objects
+        name: each.left
         for name, each in executors.items()
         if name in result.finished and name in state.apps and not (each.warnings or each.staying)
     }

@@ -113,7 +113,7 @@ def observe(
         strays = (
             item
             for holding in labelled
-            for ref in holding.beside(dormant.state.entries)
+            for ref in holding.beside(inventory.state)
             if ref not in recorded and ref not in everything and (item := holding.get(ref))
         )
         warnings = inventory.warnings(live) + _unrecorded(strays) if account is None else []

@@ -19,7 +19,7 @@ from reconciler.engine.sources import Form, each_source, located, own_source
 from reconciler.engine.surroundings import VERSION
 from reconciler.engine.variables import with_variables
 from reconciler.kinds import PACKAGE_OF
-from reconciler.plan.places import blanked
+from reconciler.plan.places import STAND_IN, blanked
 from reconciler.spec.app import AppSpec, CommonMetadata
 from reconciler.spec.checks import check_document
 from reconciler.spec.documents import Document
@@ -27,7 +27,6 @@ from reconciler.spec.model import parse
 from reconciler.spec.sources import Directory, Kustomize
 from reconciler.spec.yaml_reader import decode
 
-STAND_IN = "stand0in"
 _AS_WRITTEN = {
     "namespace",
     "name_prefix",

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any, Protocol, TypeVar
 
+from reconciler.apps.receipts import Left
 from reconciler.cluster.client import Client
 from reconciler.cluster.errors import ApiError
 from reconciler.cluster.parallel import side_by_side
@@ -69,7 +70,8 @@ class Executor:
         """Dropped objects that are still there."""
         self._plan, self._writer, self._reader = plan, writer, reader
         self._assessor, self._control, self._applier = assessor, control, Applier(writer, plan)
-        self.objects = dict(plan.objects)
+        self._objects, self._left = dict(plan.objects), dict[ObjectRef, Left]()
+        self._waited_for = {step.ref for step in plan.steps(Wait)}
         self._peers, self._versions = peers, peers.versions
         self._on_failure = plan.on_failure
         self._halted = ""
@@ -100,6 +102,13 @@ class Executor:
             self.remaining, self._on_failure, self._halted = list(self._on_failure), (), ""
             return self.advance()
         return not left
+
+    def left(self) -> dict[ObjectRef, Left]:
+        """Each object of the Plan, as it is by now."""
+        return {
+            ref: (not each.desired.hook and self._left.get(ref)) or Left.of(each)
+            for ref, each in self._objects.items()
+        }
 
     def give_up(self, why: str) -> None:
         """On what another app does, or fails to do."""
@@ -138,14 +147,14 @@ class Executor:
             self.hooks_done += marks
             self._peers.checkpoint()
         for step in done:
-            each = self.objects[step.ref]
+            each = self._objects[step.ref]
             # What cannot be cleaned up is replaced by the hook's next run.
             with suppress(ApiError):
                 if each.live and step.deletes:
                     self._reader.learn(
                         each.resource, step.ref, self._writer.delete(each.resource, each.live), each.live
                     )
-                    self.objects[step.ref] = replace(each, live=None)
+                    self._objects[step.ref] = replace(each, live=None)
                     self.entries.pop(step.ref, None)
                 elif each.live and step.ttl is not None:
                     patch = {
@@ -178,7 +187,7 @@ class Executor:
 
     def _stamp(self, steps: list[Stamp]) -> list[Stamp]:
         for step in steps:
-            each = self.objects[step.ref]
+            each = self._objects[step.ref]
             # Without the stamp, who owns a value still tells most rotations.
             with suppress(ApiError):
                 self._reader.learn(
@@ -212,7 +221,7 @@ class Executor:
             each = step.object.restamped(self._versions)
             if each.desired.hook:
                 # It may have run in an earlier phase too.
-                each = replace(each, live=self.objects[step.ref].live, entry=self.entries.get(step.ref))
+                each = replace(each, live=self._objects[step.ref].live, entry=self.entries.get(step.ref))
             if each.is_settled:
                 continue
             if self._halted and not step.urgent:
@@ -238,7 +247,11 @@ class Executor:
                 if not step.urgent:
                     self.since.pop(step.ref, None)
                 self.entries[step.ref] = entry = step.object.record(answer)
-                self.objects[step.ref] = applied = replace(step.object, live=answer, entry=entry)
+                applied = replace(step.object, live=answer, entry=entry)
+                self._left[step.ref] = Left.of(applied)
+                # The answers are the bulk of a large sync's memory.
+                if applied.desired.hook or step.ref in self._waited_for:
+                    self._objects[step.ref] = applied
                 if step.ref.group_kind in (CONFIG_MAP, SECRET):
                     self._versions[step.ref] = version_of(step.ref, answer)
                 elif step.ref.group_kind == CRD and step.object.live:
@@ -254,7 +267,9 @@ class Executor:
         )
 
     def _wait(self, steps: list[Wait]) -> list[Wait]:
-        awaited = [self.objects[step.ref] for step in steps if not (self._halted or step.ref in self._failed)]
+        awaited = [
+            self._objects[step.ref] for step in steps if not (self._halted or step.ref in self._failed)
+        ]
         awaited = [each for each in awaited if each.live and not self._failed_need(each.ref)]
         again = ((each.resource, each.ref) for each in awaited if each.ref in self._looked_at)
         live = {each.ref: each.live for each in awaited} | read_again(

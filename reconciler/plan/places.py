@@ -10,6 +10,8 @@ from reconciler.core.objects import Path
 _BARE_KEY = re.compile(r"[\w-]+")
 MASK = "***"
 IDENTITY = ("apiVersion", "kind", "metadata.name", "metadata.namespace")
+STAND_IN = "stand0in"
+"""For a secret value, in a rendering that must do without."""
 
 
 class Unfilled(str):

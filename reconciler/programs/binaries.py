@@ -1,6 +1,5 @@
 """Finds the programs that we run, and fetches each from conda-forge on its first use."""
 
-import asyncio
 import logging
 import os
 import platform
@@ -155,6 +154,8 @@ def _kept(name: str) -> Path:
 
 
 def fetch(name: str, prefix: Path, cache: Path) -> None:
+    import asyncio
+
     from rattler import Gateway, Subdir, VirtualPackage, exceptions, install, solve
 
     package = _PACKAGES[name]

@@ -33,18 +33,18 @@ def app_results(result: Result, redactor: Redactor) -> list[Json]:
     """What a pass means for each app, the root first."""
     project, counts, errors = result.project, defaultdict[str, Counter[str]](Counter), defaultdict(list)
     for change in result.changes:
-        counts[change.app][change.action] += 1
+        counts[change.app][change.action.value] += 1
     for problem in result.problems:
         errors[problem.app].append(redactor.text(str(problem)))
-    rows = []
+    rows, unfinished = [], result.applied - result.finished if result.has_written else ()
+    nothing = dict.fromkeys((each.value for each in Action), 0)
     for name in sorted({*project.apps, *counts}):
         app, halted = project.apps.get(name), result.standing.get(name)
-        is_under_way = result.has_written and name in result.applied - result.finished
         state = (
             "failed"
             if errors[name]
             else "progressing"
-            if is_under_way
+            if name in unfinished
             else "removed"
             if not app or app.is_removed
             else "ok"
@@ -54,8 +54,7 @@ def app_results(result: Result, redactor: Redactor) -> list[Json]:
                 "name": label_of(project, name),
                 "state": halted.halt.value if halted else state,
                 "reason": redactor.text(halted.why) if halted else "",
-                "summary": {each.value: counts[name][each] for each in Action}
-                | {"unchanged": result.unchanged[name]},
+                "summary": nothing | counts.get(name, {}) | {"unchanged": result.unchanged[name]},
                 "errors": errors[name],
                 "suspension": _suspension(
                     result.suspensions.get(name) or result.suspensions.get(EVERY_APP), redactor

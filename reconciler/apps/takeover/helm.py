@@ -14,6 +14,7 @@ from reconciler.spec.documents import documents_in
 from reconciler.spec.yaml_reader import Text, read_documents
 
 RECORD_TYPE = "helm.sh/release.v1"
+_RELEASE_NAME = "meta.helm.sh/release-name"
 _MANAGED_BY = "app.kubernetes.io/managed-by"
 
 
@@ -30,11 +31,15 @@ class Release(NamedTuple):
 
     @property
     def marks(self) -> dict[str, str]:
-        return {"meta.helm.sh/release-name": self.name, "meta.helm.sh/release-namespace": self.namespace}
+        return {_RELEASE_NAME: self.name, "meta.helm.sh/release-namespace": self.namespace}
 
     def may_prune(self, live: Manifest) -> bool:
         is_marked = self.marks.items() <= annotations_of(live).items()
         return is_marked and labels_of(live).get(_MANAGED_BY) == "Helm"
+
+
+def names_a_release(live: Manifest | None) -> bool:
+    return live is not None and _RELEASE_NAME in annotations_of(live)
 
 
 def bears_marks(live: object, app: App) -> bool:
