@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 import reconciler
 from reconciler.cluster.client import path_of
 from reconciler.cluster.parallel import side_by_side
@@ -35,9 +37,16 @@ class Figures(NamedTuple):
     requests: float
     megabytes: float
     cpu_seconds: float
+    all_cpu_seconds: float
+    """Of the whole machine, so with the server's."""
 
     def cells(self):
         return [f"{self.seconds:.2f} s", f"{self.requests:,.0f}", f"{self.megabytes:.0f} MB"]
+
+
+def _busy():
+    times = psutil.cpu_times()
+    return times.user + times.system
 
 
 def median(runs):
@@ -65,11 +74,13 @@ class Bench:
         )
         launcher = [COMMAND.with_name("python"), "-S", "-c", _LAUNCHER, result]
         with self.cluster.requests() as requests:
+            before = _busy()
             done = subprocess.run([*launcher, *map(str, command)], env=env, capture_output=True, text=True)
+            busy = _busy() - before
         assert done.returncode in codes, f"{command} ended with {done.returncode}:\n{done.stderr[-2000:]}"
         seconds, kilobytes, cpu_seconds = map(float, result.read_text().split())
         self.output = done.stdout
-        return Figures(seconds, len(requests), kilobytes / 1024, cpu_seconds)
+        return Figures(seconds, len(requests), kilobytes / 1024, cpu_seconds, busy)
 
     def ours(self, command, repo, *flags):
         return self.measure(COMMAND, command, repo.folder, *flags)

@@ -78,9 +78,19 @@ def report(runs):
     def row(work, name):
         own, times = results[work, name], sorted(each.seconds for each in runs[work, name])
         speed = results[work, "kubectl"].seconds / own.seconds
-        return [work, name, *own.cells(), f"{times[0]:.1f} to {times[-1]:.1f} s", f"{speed:.1f}×"]  # noqa: RUF001
+        cpu = f"{own.cpu_seconds:.1f} + {max(0, own.all_cpu_seconds - own.cpu_seconds):.1f} s"
+        return [work, name, *own.cells(), cpu, f"{times[0]:.2f} to {times[-1]:.2f} s", f"{speed:.1f}×"]  # noqa: RUF001
 
-    header = ["Work", "Tool", "Time", "Requests", "Peak memory", "Range of times", "Speed against kubectl"]
+    header = [
+        "Work",
+        "Tool",
+        "Time",
+        "Requests",
+        "Peak memory",
+        "CPU, client + server",
+        "Range of times",
+        "Speed against kubectl",
+    ]
     keys = sorted(runs, key=lambda key: (FIRST, IDLE, PLAN).index(key[0]))
     print_table("2,000 objects", header, [row(*key) for key in keys])
     draw(results)

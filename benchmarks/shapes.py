@@ -1,37 +1,42 @@
 """Repositories of other shapes: ten times the size, all specs, few huge objects, and a distant cluster."""
 
 import asyncio
+import compileall
+import io
 import os
 import shutil
+import subprocess
+import sys
+import tarfile
 import threading
 import time
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from benchmarks.bench import RUNS, bench, median, print_table, write_apps
+from benchmarks.bench import RUNS, bench, in_turns, median, print_table, write_apps
 from reconciler.sandbox import tool
 from tests.support.manifests import spec
+from tests.test_upgrade import RELEASE
 
 HEADER = ["Repository", "Work", "Time", "Requests", "Peak memory", "Time per object", "Client CPU per object"]
-LATER = {"sync with nothing to do": "sync", "plan": "plan"}
+LATER = {"sync with nothing to do": ["sync"], "sync --deep": ["sync", "--deep"]}
 
 
 def rows_for(on, title, repo, objects, later=LATER):
     """A first sync can be had once for each state, so it is one run."""
+    repo.commit()
     works = {"first sync": on.ours("sync", repo)}
     assert f"{objects:,} created" in on.output, on.output[-300:]
-    for work, command in later.items():
-        works[work] = median([on.ours(command, repo) for _ in range(RUNS)])
+    for work, (command, *flags) in later.items():
+        works[work] = median([on.ours(command, repo, *flags) for _ in range(RUNS)])
         assert f"no changes, {objects:,} unchanged" in on.output
-    return [
-        [
-            title,
-            work,
-            *each.cells(),
-            *(f"{s / objects * 1000:.2f} ms" for s in (each.seconds, each.cpu_seconds)),
-        ]
-        for work, each in works.items()
-    ]
+    return [row(title, work, each, objects) for work, each in works.items()]
+
+
+def row(title, work, figures, objects):
+    each = (f"{seconds / objects * 1000:.2f} ms" for seconds in (figures.seconds, figures.cpu_seconds))
+    return [title, work, *figures.cells(), *each]
 
 
 def apps(namespaces, *, headless=False):
@@ -82,10 +87,32 @@ def bundle():
     if not (data := os.environ.get("DATA")):
         print("kube-prometheus is left out: set DATA to the folder of upstream bundles")
         return []
-    with bench() as on:
-        repo = on.project("monitoring")
-        shutil.copytree(Path(data) / "bundles/kube-prometheus", repo.folder / "specs")
-        return rows_for(on, "kube-prometheus", repo, 131)
+    with bench() as on, bench() as beside:
+        repo, former = on.project("monitoring"), beside.project("monitoring")
+        for each in (repo, former):
+            shutil.copytree(Path(data) / "bundles/kube-prometheus", each.folder / "specs")
+            each.commit()
+        rows = rows_for(on, "kube-prometheus", repo, 131, later={})
+        # It cannot read today's state, so it has a control plane of its own.
+        env = {"PYTHONPATH": str(first_release(beside.folder / "release"))}
+        old = partial(
+            beside.measure, sys.executable, "-P", "-m", "reconciler", "sync", former.folder, env=env
+        )
+        old()
+        runs = in_turns(now=partial(on.ours, "sync", repo), then=old)
+        assert all("no changes, 131 unchanged" in each.output for each in (on, beside))
+        works = {"now": "sync with nothing to do", "then": "the same, by the first release"}
+        return rows + [row("kube-prometheus", works[key], median(each), 131) for key, each in runs.items()]
+
+
+def first_release(folder):
+    archive = subprocess.check_output(
+        ["git", "archive", RELEASE, "reconciler"], cwd=Path(__file__).parent.parent
+    )
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    compileall.compile_dir(folder, quiet=1)
+    return folder
 
 
 def delaying(port, one_way):

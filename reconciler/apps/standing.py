@@ -39,7 +39,7 @@ def _awaited_with(name: str, apps: Apps) -> list[str]:
 
 def in_order(apps: Apps) -> tuple[list[str], dict[str, Problem]]:
     """Each after those that it depends on; and what is wrong with `dependsOn`."""
-    needs, problems = {name: dependencies(app, apps) for name, app in apps.items()}, {}
+    needs, problems = {name: dependencies(app, apps) for name, app in apps.items()}, dict[str, Problem]()
     if not any(needs.values()):
         return [*apps], problems
     for name, wanted in needs.items():

@@ -138,6 +138,14 @@ class Entries(dict[ObjectRef, Entry]):
 
     shards: Mapping[str, Shard]
 
+    @classmethod
+    def of(cls, shards: Mapping[str, Shard]) -> "Entries":
+        entries = cls()
+        entries.shards = shards
+        for shard in shards.values():
+            entries.update(shard)
+        return entries
+
 
 class KeptSpec(NamedTuple):
     """A spec of a built-in kind as it was last applied. It stands in while its app is not."""
@@ -252,11 +260,9 @@ class State:
         """Without their entries, at a cost that does not grow with those."""
         if not apps:
             return self
-        entries = Entries()
-        entries.shards = {name: shard for name, shard in self.shards.items() if name not in apps}
-        for shard in entries.shards.values():
-            entries.update(shard)
-        return replace(self, entries=entries)
+        return replace(
+            self, entries=Entries.of({name: each for name, each in self.shards.items() if name not in apps})
+        )
 
     def completed_from(self, whole: "State", apps: Collection[str]) -> "State":
         """The way back from `whole.without(apps)`.

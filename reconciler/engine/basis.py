@@ -25,8 +25,11 @@ from reconciler.spec.lock import LOCK_FILE
 FETCHES = "the charts themselves"
 _KINDS, _VARS = "the cluster's kinds", "the file of its vars"
 _SPECS = "specs/"
+_AFTER_THE_NAME = rb"(?:[-+]?%\}|(?:as|import|ignore|with|without)\b)"
 # An include by anything but a plain name may reach any file.
-_INCLUDE = re.compile(rb"""\{%[-+]?\s*(?:include|import|from|extends)\b\s*(?:(["'])([\w./-]+)\1\s*[\w%-])?""")
+_INCLUDE = re.compile(
+    rb"""\{%%[-+]?\s*(?:include|import|from|extends)\b\s*(?:(["'])([\w./-]+)\1\s*%b)?""" % _AFTER_THE_NAME
+)
 
 
 class ProjectFiles:

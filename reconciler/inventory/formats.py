@@ -109,23 +109,31 @@ def encode_state(
     return [parent, *rest, *shards], index
 
 
-def decode_state(parent: Manifest, others: Mapping[str, Manifest]) -> tuple[State, Index]:
-    """`others` is by name. Damage raises whatever it leads to."""
+def decode_state(
+    parent: Manifest, others: Mapping[str, Manifest], before: State, known: Index
+) -> tuple[State, Index]:
+    """`others` is by name. Damage raises whatever it leads to.
+
+    An app whose shards are still those that are `known` is as it was `before`.
+    """
     own = _unpack(
         [parent, *(others[name] for name in parent["data"].get("shards", "").split())],
         parent["data"]["sha256"],
     )
     index = {app: Packed(*each) for app, each in own.get("apps", {}).items()}
+    before, same = before or State(), {app for app, each in index.items() if known and known.get(app) == each}
     contents = (
-        (app, _unpack([others[name] for name in names], sha256)) for app, (sha256, names) in index.items()
+        (app, _unpack([others[name] for name in names], sha256))
+        for app, (sha256, names) in index.items()
+        if app not in same
     )
-    entries, shards, receipts = Entries(), {}, {}
-    specs: dict[str, KeptSpec] = {}
-    apps = {}
+    shards = {app: each for app, each in before.shards.items() if app in same}
+    receipts = {app: each for app, each in before.receipts.items() if app in same}
+    apps = {app: each for app, each in before.apps.items() if app in same}
+    specs = {key: each for key, each in before.specs.items() if each.app in same}
     for app, content in chain([(ROOT, own)], contents):
         if shard := _shard(content["columns"], content["objects"]):
             shards[app] = shard
-            entries.update(shard)
         if receipt := decode_receipt(content.get("receipt")):
             receipts[app] = receipt
         specs |= {key: KeptSpec(**each) for key, each in content.get("specs", {}).items()}
@@ -144,8 +152,7 @@ def decode_state(parent: Manifest, others: Mapping[str, Manifest]) -> tuple[Stat
     revision = own["revision"] and Revision(
         **own["revision"] | {"ancestors": tuple(own["revision"]["ancestors"])}
     )
-    entries.shards = shards
-    return State(entries, own["memory"], revision, apps, specs, receipts), index
+    return State(Entries.of(shards), own["memory"], revision, apps, specs, receipts), index
 
 
 def pins_in(stored: Mapping[str, Any], key: str = "pins") -> tuple[Pin, ...]:

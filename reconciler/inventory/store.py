@@ -46,10 +46,17 @@ class Store:
         if (parent := others.pop(self._name, None) or self._get(self._name)) is None:
             return Stored(State(), others=others)
         self._check(parent)
-        if known and parent == known.parent and _contents(others) == _contents(known.others):
+        known = known or Stored(State())
+        now, was = _contents(others), _contents(known.others)
+        if parent == known.parent and now == was:
             return replace(known, others=others)
+        intact = {
+            app: each
+            for app, each in known.index.items()
+            if all(now.get(name, ()) == was.get(name) for name in each.names)
+        }
         try:
-            state, index = decode_state(parent, others)
+            state, index = decode_state(parent, others, known.state, intact)
         except _DAMAGE:
             return Stored(State(), parent, damaged=True, others=others)
         return Stored(state, parent, index=index, others=others)
