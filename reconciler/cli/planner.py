@@ -35,7 +35,7 @@ class Planner:
     ] = None
     deep: Annotated[
         bool,
-        typer.Option("--deep", help="Dry-run every object, changed or not; with --base, build every app."),
+        typer.Option("--deep", help="Render every app and dry-run every object, changed or not."),
     ] = False
     out: Annotated[
         Path | None,

@@ -110,7 +110,7 @@ def encode_state(
 
 
 def decode_state(
-    parent: Manifest, others: Mapping[str, Manifest], before: State, known: Index
+    parent: Manifest, others: Mapping[str, Manifest], before: State | None = None, known: Index | None = None
 ) -> tuple[State, Index]:
     """`others` is by name. Damage raises whatever it leads to.
 
