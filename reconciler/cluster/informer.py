@@ -20,13 +20,16 @@ Listener = Callable[[Manifest | None, Manifest | None], None]
 
 _MOST_CHANGES = 10_000
 _OPEN_AT_ONCE = 4096
+_PRIMER_BYTES = 4096
+_primers: dict[str, bytes] = {}
 
 
 class Packed(NamedTuple):
-    """An object in a tenth of its memory."""
+    """An object in a small part of its memory."""
 
     stamp: str
     content: bytes
+    primer: bytes
 
 
 Kept = Manifest | Packed
@@ -39,17 +42,21 @@ def whole(item: Manifest) -> Kept:
 
 
 def packed(item: Manifest) -> Kept:
-    return Packed(stamp_of(item), zlib.compress(marshal.dumps(item), 1))
+    """Objects of one kind are much alike, so the first one seen primes the compression of the rest."""
+    plain = marshal.dumps(item)
+    primer = _primers.get(item["kind"]) or _primers.setdefault(item["kind"], plain[:_PRIMER_BYTES])
+    packer = zlib.compressobj(1, zdict=primer)
+    return Packed(stamp_of(item), packer.compress(plain) + packer.flush(), primer)
 
 
 @lru_cache(maxsize=_OPEN_AT_ONCE)
-def _unpacked(content: bytes) -> Manifest:
-    item: Manifest = marshal.loads(zlib.decompress(content))
+def _unpacked(kept: Packed) -> Manifest:
+    item: Manifest = marshal.loads(zlib.decompressobj(zdict=kept.primer).decompress(kept.content))
     return item
 
 
 def _opened(kept: Kept | None) -> Manifest | None:
-    return _unpacked(kept.content) if isinstance(kept, Packed) else kept
+    return _unpacked(kept) if isinstance(kept, Packed) else kept
 
 
 def _stamp(kept: Kept | None) -> str:

@@ -27,6 +27,8 @@ class Query(NamedTuple):
     selector: Selector = EVERYTHING
     name: str = ""
     view: View = contents
+    unless_recorded: str = ""
+    """The key of a spec. Once the inventory has any of its objects, this is not read."""
 
     @property
     def is_about_the_cluster(self) -> bool:

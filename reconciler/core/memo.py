@@ -1,9 +1,22 @@
 """A cache for pure functions that keeps only what is still in use."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 Value = TypeVar("Value")
+
+
+class cached_in_slot(Generic[Value]):
+    """For a class with slots and very many instances. The value goes into the field `_NAME`."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute, self._slot = compute, f"_{compute.__name__}"
+
+    def __get__(self, instance: object, owner: type | None = None) -> Value:
+        value: Value | None = getattr(instance, self._slot)
+        if value is None:
+            object.__setattr__(instance, self._slot, value := self._compute(instance))
+        return value
 
 
 class Memo:

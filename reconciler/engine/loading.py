@@ -83,7 +83,7 @@ class Loader:
     def go_by(self, state: State | None) -> None:
         """From the next load on, each app gets a basis, and is a shell if the state has a receipt for it."""
         self.surroundings.state, self.surroundings.rouse = state, self.roused
-        self._roused, self._shells = {}, None
+        self._roused, self._roots, self._shells = {}, Memo(), None
         if state and not self.problems:
             self._shells = Shells(state, self.surroundings, self.memo, self._files, self._bearing)
 

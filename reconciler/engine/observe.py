@@ -22,7 +22,7 @@ from reconciler.core.objects import (
 from reconciler.core.problems import Problem
 from reconciler.core.receipts import ScaleTarget
 from reconciler.core.selectors import EVERYTHING
-from reconciler.core.state import Entry
+from reconciler.core.state import Entry, State
 from reconciler.core.text import count, some
 from reconciler.engine.project import Project
 from reconciler.engine.resolve import defined_scopes, queries
@@ -38,7 +38,7 @@ from reconciler.plan.restart import restart_sources, version_of
 _OF_AN_AUTOSCALER = ("name", "namespace", "uid", "resourceVersion", "ownerReferences")
 
 
-def read_facts(project: Project, reader: Reader, specs: Sequence[Spec[Any]]) -> Facts:
+def read_facts(project: Project, reader: Reader, state: State, specs: Sequence[Spec[Any]]) -> Facts:
     """What only the specs of apps with an account ask for is read as that account, if it is theirs."""
     discovery, readers = reader.discovery(), dict.fromkeys(queries(project, specs), reader)
     accounts = {
@@ -54,6 +54,9 @@ def read_facts(project: Project, reader: Reader, specs: Sequence[Spec[Any]]) -> 
             for query in queries(project, [spec])
             if query not in ours and not query.is_about_the_cluster
         }
+    if any(query.unless_recorded for query in readers):
+        recorded = {part.owner for shard in state.shards.values() for part in shard.parts}
+        readers = {query: each for query, each in readers.items() if query.unless_recorded not in recorded}
     refused = _outside_allow(project, specs, discovery)
     facts: dict[Query, Fact] = dict(refused)
     for each in {*readers.values()}:

@@ -131,7 +131,7 @@ def _plan(request: Request, awake: Collection[str], looking: bool) -> ProjectPla
         standing = {
             name: each for name, each in standing.items() if each.problems or each.halt is Halt.LEFT_OUT
         }
-    facts = cache(partial(read_facts, project, reader))
+    facts = cache(partial(read_facts, project, reader, state))
     standing |= request.standing
     dormant = _dormant(request, project.apps, awake, standing, now)
     given = Inputs(

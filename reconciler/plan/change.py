@@ -24,7 +24,7 @@ class Action(StrEnum):
 WRITES = (Action.CREATE, Action.UPDATE, Action.REPLACE, Action.DELETE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Change:
     action: Action
     ref: ObjectRef

@@ -1,11 +1,11 @@
 """A desired object beside its live one and its inventory entry: are they in step?"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from reconciler.core import wellknown
+from reconciler.core.memo import cached_in_slot
 from reconciler.core.objects import (
     JOB,
     SECRET,
@@ -39,7 +39,7 @@ class Remedy(NamedTuple):
     no_nulls: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Comparison:
     desired: Desired
     resource: Resource
@@ -56,12 +56,14 @@ class Comparison:
     wakes_to: int = 0
     """The replicas to set in spite of its autoscaler, which would leave it at zero."""
     remedy: Remedy = Remedy()  # noqa: RUF009 (a tuple)
+    _sent: str | None = field(default=None, init=False, repr=False)
+    _is_settled: bool | None = field(default=None, init=False, repr=False)
 
     @property
     def ref(self) -> ObjectRef:
         return self.desired.ref
 
-    @cached_property
+    @cached_in_slot
     def sent(self) -> str:
         return digest((self.desired.digest, self.ignored)) if self.ignored else self.desired.digest
 
@@ -70,7 +72,7 @@ class Comparison:
         """Whether the live object is the one that the inventory knows."""
         return bool(self.live and self.entry and self.entry.uid == self.live["metadata"]["uid"])
 
-    @cached_property
+    @cached_in_slot
     def is_settled(self) -> bool:
         """The fast path: true only where an apply is known to change nothing."""
         live, entry = self.live, self.entry

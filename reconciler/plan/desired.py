@@ -3,12 +3,12 @@
 import base64
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any
 
 from reconciler.core import wellknown
 from reconciler.core.intent import Part
+from reconciler.core.memo import cached_in_slot
 from reconciler.core.objects import (
     JOB,
     Manifest,
@@ -30,7 +30,7 @@ from reconciler.spec.documents import Document
 from reconciler.spec.hooks import Hook
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Desired:
     ref: ObjectRef
     manifest: Manifest
@@ -46,17 +46,19 @@ class Desired:
     """Why it cannot be written, with a hint. Its app then takes no change from git."""
     expires: float = math.inf
     """With the first of its generated certificates."""
+    _body: Manifest | None = field(default=None, init=False, repr=False)
+    _digest: str | None = field(default=None, init=False, repr=False)
 
     @property
     def app(self) -> str:
         return self.document.app
 
-    @cached_property
+    @cached_in_slot
     def body(self) -> Manifest:
         """What is sent. Saved plans hash `manifest`, so a rule that is added here breaks none."""
         return normalized(self.manifest, exported="uid" in self.document.body["metadata"])
 
-    @cached_property
+    @cached_in_slot
     def digest(self) -> str:
         # A new digest runs a finished Job again, which a rule that is added to `body` must not do.
         stated = without_secret_values(

@@ -18,7 +18,7 @@ from reconciler.plan.prune import Prune, PruneAction
 NOT_REPLACED = "not replaced: "
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Apply:
     object: Comparison
     urgent: bool = False

@@ -150,3 +150,12 @@ def test_another_checkout_with_other_line_numbers_reads_no_more(teams, repo, rea
     repo.folder = shutil.copytree(repo.folder, tmp_path / "elsewhere", ignore=shutil.ignore_patterns(".git"))
     repo.write("specs/apps.yaml", "# moved\n" + (repo.folder / "specs/apps.yaml").read_text())
     assert read_by(repo.plan) == {""}
+
+
+def test_an_idle_sync_sends_no_more_requests_for_more_pools(repo):
+    def requests(pools):
+        repo.put(*(worker_pool(f"pool-{number}") for number in range(pools)))
+        repo.sync()
+        return repo.sync().json["traffic"]["requests"]
+
+    assert requests(2) == requests(8)

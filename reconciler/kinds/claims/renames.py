@@ -55,7 +55,9 @@ def spare_prefix(pool: Spec[WorkerPool]) -> str:
 
 
 def listing(pool: Spec[WorkerPool]) -> Query:
-    return Query("v1", "ConfigMap", pool.namespace, name=derived_name(pool.name, "pool"))
+    return Query(
+        "v1", "ConfigMap", pool.namespace, name=derived_name(pool.name, "pool"), unless_recorded=pool.key
+    )
 
 
 def pasts(
