@@ -233,6 +233,14 @@ class App:
             else self.contents.manifests
         )
 
+    def at(self, revision: Revision | None) -> "App":
+        """Unlike `replace`, it keeps what has been worked out, none of which hangs on the revision."""
+        if revision is self.revision or revision == self.revision:
+            return self
+        other = object.__new__(App)
+        vars(other).update(vars(self), revision=revision)
+        return other
+
     def problem(self, field: str, message: str, hint: str = "") -> Problem:
         """With its declaration."""
         placed = (

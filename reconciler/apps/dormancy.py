@@ -71,12 +71,25 @@ class Dormant:
     """With their entries, which the rest of the pass does not see."""
     standing: Container[str] = ()
     """The apps that are not applied, whose objects no pass reads."""
+    listed: Mapping[str | None, Mapping[Resource, Collection[str]]] = field(default_factory=dict)
+    """By account, where the apps that are applied have entries, dormant or not."""
+
+    @classmethod
+    def among(
+        cls, apps: Mapping[str, App], names: frozenset[str], state: State, standing: Container[str]
+    ) -> "Dormant":
+        shards = defaultdict(list)
+        for name, shard in state.shards.items() if names else ():
+            if name in apps and name not in standing:
+                shards[apps[name].account].append(shard)
+        listed = {
+            account: state.places if len(own) == len(state.shards) else places_of(own)
+            for account, own in shards.items()
+        }
+        return cls(names, state, standing, listed)
 
     def __contains__(self, name: object) -> bool:
         return name in self.names
-
-    def is_read(self, name: str) -> bool:
-        return name not in self.standing
 
     @cached_property
     def resting(self) -> list[str]:
@@ -94,9 +107,6 @@ class Dormant:
     def owner_of(self, ref: ObjectRef) -> str | None:
         entry = self.state.entries.get(ref)
         return entry.app if entry and entry.app in self.names else None
-
-    def places(self, names: Iterable[str]) -> dict[Resource, set[str]]:
-        return places_of(self.shards[name] for name in names if name in self.shards)
 
     def holding(self, group_kinds: Collection[tuple[str, str]], namespaces: Collection[str]) -> Iterator[str]:
         """Those with an object of one of these kinds, or in one of these namespaces."""
@@ -177,7 +187,7 @@ def stirred_by_kinds(dormant: Dormant, resolution: Resolution) -> set[str]:
     )
     found.update(specs[part.owner].app for part in resolution.holds if part.owner in specs)
     found.update(each.app or ROOT for each in (*resolution.warnings, *resolution.errors))
-    return {name for name in found if name in dormant and dormant.is_read(name)}
+    return {name for name in found if name in dormant and name not in dormant.standing}
 
 
 def without_their_namespaces(
@@ -217,7 +227,7 @@ def stirred_by_objects(
     crds = {ref.name for ref in redefined if ref.group_kind == CRD}
     kinds = {
         resource.group_kind
-        for resource in (dormant.places(dormant.names) if crds else ())
+        for resource in (dormant.state.places if crds else ())
         if f"{resource.plural}.{resource.group_kind[0]}" in crds
     }
     found.update(dormant.holding(kinds, {ref.name for ref in going if ref.group_kind == NAMESPACE}))
@@ -275,7 +285,7 @@ def _named_in(dormant: Dormant, mentions: set[str]) -> Iterator[str]:
 
 def _scaled_by(dormant: Dormant, wanted: Iterable[Desired]) -> Iterator[str]:
     targets = {target for each in wanted if (target := scaled_by(each.manifest))}
-    for resource in dormant.places(dormant.names) if targets else ():
+    for resource in dormant.state.places if targets else ():
         for target in (each for each in targets if each[0] == resource.kind):
             if (name := dormant.owner_of(ObjectRef(resource.group_kind[0], *target))) is not None:
                 yield name
@@ -313,7 +323,7 @@ def _namespace_makers(
 def _under_other_groups(dormant: Dormant, going: Collection[ObjectRef]) -> Iterator[str]:
     """An object that moved to another API group is one object under two names."""
     kinds = {ref.kind for ref in going}
-    for resource in dormant.places(dormant.names) if going else ():
+    for resource in dormant.state.places if going else ():
         for ref in going if resource.kind in kinds else ():
             if (name := dormant.owner_of(ref._replace(group=resource.group_kind[0]))) is not None:
                 yield name

@@ -125,6 +125,9 @@ class Shard(dict[ObjectRef, Entry]):
         return found
 
 
+_NOTHING = Shard()
+
+
 def places_of(shards: Iterable[Shard]) -> dict[Resource, set[str]]:
     places = defaultdict[Resource, set[str]](set)
     for shard in shards:
@@ -256,6 +259,10 @@ class State:
             shards[entry.app][ref] = entry
         return dict(shards)
 
+    @cached_property
+    def places(self) -> Mapping[Resource, Collection[str]]:
+        return places_of(self.shards.values())
+
     def without(self, apps: Collection[str]) -> "State":
         """Without their entries, at a cost that does not grow with those."""
         if not apps:
@@ -302,10 +309,11 @@ class State:
         changed = {
             name
             for name in {*self.shards, *other.shards}
-            if not _same(self.shards.get(name, {}), other.shards.get(name, {}))
+            if (ours := self.shards.get(name, _NOTHING)) is not (theirs := other.shards.get(name, _NOTHING))
+            and not _same(ours, theirs)
         }
-        for ours, theirs in ((self.apps, other.apps), (self.receipts, other.receipts)):
-            pairs = ((name, ours.get(name), theirs.get(name)) for name in {*ours, *theirs})
+        for new, old in ((self.apps, other.apps), (self.receipts, other.receipts)):
+            pairs = ((name, new.get(name), old.get(name)) for name in {*new, *old})
             changed.update(name for name, one, two in pairs if one is not two and one != two)
         for key in {*self.specs, *other.specs}:
             now, was = self.specs.get(key), other.specs.get(key)
@@ -315,8 +323,6 @@ class State:
 
 
 def _same(ours: Mapping[Any, Entry | KeptSpec], theirs: Mapping[Any, Entry | KeptSpec]) -> bool:
-    if ours is theirs:
-        return True
     return ours.keys() == theirs.keys() and all(
         each == (other := theirs[key]) or each._replace(source=other.source) == other
         for key, each in ours.items()

@@ -104,7 +104,7 @@ class Loader:
                 loaded = self._tried(declared, partial(self._with_basis, declared))
             finally:
                 self.renderer.rest()
-            self._roused[app.contents] = replace(loaded, revision=self.snapshot.revision)
+            self._roused[app.contents] = loaded.at(self.snapshot.revision)
         return self._roused[app.contents]
 
     def as_held(self, app: App) -> App:
@@ -133,11 +133,7 @@ class Loader:
                 break
         if checkout := self.snapshot.checkout:
             self.snapshot = checkout.with_revision(self.snapshot)
-        revision = self.snapshot.revision
-        self.apps = {
-            name: app if app.revision == revision else replace(app, revision=revision)
-            for name, app in apps.items()
-        }
+        self.apps = {name: app.at(self.snapshot.revision) for name, app in apps.items()}
         return self.apps
 
     def _walk(self) -> dict[str, App]:
@@ -199,15 +195,7 @@ class Loader:
                         taken.add(name)
                         key = declaration, app.contents
                         child = self._children[key] = self._children.get(key) or self._child(declaration, app)
-                        child = self.as_held(child)
-                        queue.append(
-                            (
-                                child
-                                if child.revision == self.snapshot.revision
-                                else replace(child, revision=self.snapshot.revision),
-                                depth + 1,
-                            )
-                        )
+                        queue.append((self.as_held(child).at(self.snapshot.revision), depth + 1))
         finally:
             self.renderer.rest()
         return apps

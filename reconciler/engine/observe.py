@@ -107,7 +107,7 @@ def observe(
     in_use = {None, *(app.account for name, app in apps.items() if name not in dormant)}
     for account in filter(in_use.__contains__, objects):
         resting = [name for name in dormant.resting if apps[name].account == account]
-        own, also = reader.acting_as(account), dormant.places(resting)
+        own, also = reader.acting_as(account), dormant.listed.get(account, {})
         live, resources, uncounted, labelled = _read(
             objects[account], entries[account], crds, inventory.applysets, own, also
         )

@@ -86,7 +86,7 @@ def _dormant(
         for name, app in apps.items()
         if name not in awake and not policy.is_deep and is_vouched_for(app, state)
     )
-    dormant = Dormant(names, state, standing)
+    dormant = Dormant.among(apps, names, state, standing)
     stirred = request.vigil.stirred(dormant, apps, request.reader, request.inventory.applysets, now)
     rouse(
         stirred.union(

@@ -119,7 +119,9 @@ def resolve(project: Project, given: Inputs) -> Resolved:
 
 def _resolve(project: Project, given: Inputs, unusable: Collection[str]) -> Resolved:
     """The stored specs of `unusable` apps no longer fit the rest, and are left out."""
-    dormant = replace(given.dormant, standing=given.standing)
+    dormant = given.dormant
+    if dormant.standing != given.standing:
+        dormant = replace(dormant, standing=given.standing)
     awake = [app for name, app in project.apps.items() if name not in dormant]
     active = [app for app in awake if app.name not in given.standing]
     definers = {app.name for app in awake if not (app.allow and objection(app.allow, CRD, ""))}

@@ -1,7 +1,7 @@
 """Keeps an eye on the live objects of dormant apps, which no Plan compares."""
 
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from reconciler.apps.app import App
@@ -13,7 +13,7 @@ from reconciler.core.facts import Unknown
 from reconciler.core.health import Health, Status
 from reconciler.core.objects import SECRET, Manifest, ObjectRef, Resource
 from reconciler.core.receipts import Receipt, ScaleTarget
-from reconciler.core.state import Shard, places_of
+from reconciler.core.state import Shard
 from reconciler.engine.observe import read_sources, scaled_by_others
 from reconciler.health.assessor import Assessor
 from reconciler.kinds import traits_of
@@ -70,16 +70,16 @@ class Vigil:
         if not names:
             self._watches, self._listings = {}, {}
             return set()
-        by_account = defaultdict(set)
-        for name in state.shards.keys() & apps.keys():
-            by_account[apps[name].account].add(name)
         self._watches = {name: self._watch_of(name, dormant) for name in names}
         before, self._listings, found = self._listings, {}, set[str]()
-        for account in {apps[name].account for name in names}:
+        by_account = defaultdict(list)
+        for name in names:
+            by_account[apps[name].account].append(name)
+        for account, theirs in by_account.items():
             own = reader.acting_as(account)
             # The Plans of the other apps will read the same lists.
-            places = places_of(state.shards[name] for name in by_account[account] if dormant.is_read(name))
-            discovery, theirs = own.discovery(), [name for name in names if apps[name].account == account]
+            places = dormant.listed.get(account, {})
+            discovery = own.discovery()
             served = {
                 each: at for each, at in places.items() if discovery.find(each.api_version, each.kind) == each
             }
@@ -89,7 +89,7 @@ class Vigil:
             found.update(name for name in theirs if name not in found and not self._is_intact(apps[name]))
             found.update(self._with_strangers(theirs, own))
             found.update(self._with_new_sources(theirs, own, listings))
-            found.update(self._rescaled(theirs, own, dormant, by_account[account]))
+            found.update(self._rescaled(theirs, own, dormant, apps))
         return found | {name for name in names if (end := state.receipts[name].expires) and now >= end}
 
     def secrets(self) -> list[Manifest]:
@@ -182,19 +182,20 @@ class Vigil:
         return (name for name, own in recorded.items() if not own.items() <= now.items())
 
     def _rescaled(
-        self, names: Collection[str], reader: Reader, dormant: Dormant, peers: Container[str]
+        self, names: Sequence[str], reader: Reader, dormant: Dormant, apps: Mapping[str, App]
     ) -> Iterator[str]:
-        """`peers` are the apps of the same account."""
-        receipts, entries = {name: self._watches[name].receipt for name in names}, dormant.state.entries
+        """`names` have one account, to which another's autoscalers are other people's."""
+        receipts, account = {name: self._watches[name].receipt for name in names}, apps[names[0]].account
+
+        def is_recorded(ref: ObjectRef) -> bool:
+            entry = dormant.state.entries.get(ref)
+            return entry is not None and entry.app in apps and apps[entry.app].account == account
+
         namespaces = set[str]().union(*(each.scalable for each in receipts.values()))
-        targets, unreadable = scaled_by_others(
-            namespaces, lambda ref: ref in entries and entries[ref].app in peers, reader
-        )
+        targets, unreadable = scaled_by_others(namespaces, is_recorded, reader)
         targets.update(*(each.scales for each in receipts.values()))
         scaled: dict[str | None, set[ScaleTarget]] = defaultdict(set)
-        groups = {
-            (kind.kind, kind.group_kind[0]) for listings in self._listings.values() for kind in listings
-        }
+        groups = {(kind.kind, kind.group_kind[0]) for kind in self._listings[account]}
         for target in targets:
             for group in (group for kind, group in groups if kind == target[0]):
                 scaled[dormant.owner_of(ObjectRef(group, *target))].add(target)

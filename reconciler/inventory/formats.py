@@ -30,7 +30,6 @@ from reconciler.core.state import (
     Revision,
     Shard,
     State,
-    places_of,
 )
 from reconciler.inventory.receipts import decode_receipt, encode_receipt
 
@@ -89,7 +88,7 @@ def encode_state(
     revision = state.revision
     shared = {"revision": revision and asdict(revision), "memory": state.memory, "apps": index}
     own, (parent, *rest) = _pack(identity, shared | _content(state, ROOT, specs.get(ROOT, {})))
-    places = places_of(state.shards.values())
+    places = state.places
     kinds = {f"{kind}.{group}".rstrip(".") for group, kind in (each.group_kind for each in places)}
     namespaces = set[str]().union(*places.values()) - {"", identity.state_namespace}
     parent["data"] |= {
