@@ -5,7 +5,7 @@ rouses it. In doubt it is roused, which costs only time.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -108,6 +108,11 @@ class Dormant:
         entry = self.state.entries.get(ref)
         return entry.app if entry and entry.app in self.names else None
 
+    def tied_to(self, keys: Set[str]) -> list[str]:
+        return (
+            [name for name, each in self.receipts.items() if not each.ties.isdisjoint(keys)] if keys else []
+        )
+
     def holding(self, group_kinds: Collection[tuple[str, str]], namespaces: Collection[str]) -> Iterator[str]:
         """Those with an object of one of these kinds, or in one of these namespaces."""
         for name, shard in self.shards.items() if group_kinds or namespaces else ():
@@ -148,6 +153,11 @@ def is_intact(
 def printed(ref: Iterable[str]) -> str:
     """A kind, a namespace and a name as `depends-on` would find them."""
     return "/".join(filter(None, ref)).casefold()
+
+
+def names_of(refs: Iterable[ObjectRef]) -> set[str]:
+    """All by which a tie may know them. A custom kind can be named without its namespace."""
+    return {key for ref in refs for key in (printed(ref[1:]), printed((ref.kind, ref.name)))}
 
 
 def mentioned_by(each: Desired) -> Iterator[str]:
@@ -218,10 +228,9 @@ def stirred_by_objects(
     found.update(_namespace_makers(dormant, apps, standing, wanted))
     moving = [each for each in wanted if not _is_quiet(each, entries.get(each.ref), apps[each.app])]
     dropped = [ref for ref in entries if ref not in declared]
-    changing = {printed(ref[1:]) for ref in (*dropped, *(each.ref for each in moving))}
-    changing.update(f"{ref.kind}/{ref.name}".casefold() for ref in dropped)
+    changing = names_of((*dropped, *(each.ref for each in moving)))
     changing.update(key.casefold() for key in _dropped_specs(dormant, entries, specs))
-    found.update(name for name, each in dormant.receipts.items() if not each.ties.isdisjoint(changing))
+    found.update(dormant.tied_to(changing))
     going = [ref for ref in dropped if entries[ref].app not in standing]
     redefined = (*going, *(each.ref for each in moving))
     crds = {ref.name for ref in redefined if ref.group_kind == CRD}
@@ -236,12 +245,6 @@ def stirred_by_objects(
     if any(name not in apps or apps[name].is_removed for name in (*dormant.state.shards, *apps)):
         found.add(ROOT)
     return found & dormant.names
-
-
-def tied_to(dormant: Dormant, wanted: Iterable[Desired]) -> list[str]:
-    """Those that may declare what `wanted` names, without having an entry for it."""
-    mentions = {key for each in wanted for key in mentioned_by(each)}
-    return [name for name, each in dormant.receipts.items() if not each.ties.isdisjoint(mentions)]
 
 
 def _is_quiet(each: Desired, entry: Entry | None, app: App) -> bool:

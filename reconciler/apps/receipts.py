@@ -2,12 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, Self
 
 from reconciler.apps.app import App
-from reconciler.apps.dormancy import digest_of, is_marked, mentioned_by, printed, renderings_by_app
-from reconciler.apps.planning import ProjectPlan
+from reconciler.apps.dormancy import digest_of, is_marked, mentioned_by, names_of, printed, renderings_by_app
+from reconciler.apps.planning import ProjectPlan, Resolved
 from reconciler.apps.takeover import helm, rules
 from reconciler.core import wellknown
 from reconciler.core.facts import Unknown
@@ -71,7 +71,21 @@ def receipts_for(
             continue
         if _is_settled(app, plan, shard, _ordinary(outcome := outcomes[name]())):
             receipts[name] = _receipt(app, plan, outcome, declared[name], renderings[name])
-    return receipts
+    unsure = _of_lagging_apps(resolved, outcomes) if any(each.ties for each in receipts.values()) else set()
+    return {name: each for name, each in receipts.items() if each.ties.isdisjoint(unsure)}
+
+
+def _of_lagging_apps(resolved: Resolved, finished: Collection[str]) -> set[str]:
+    """The names of what git and the cluster may disagree about, so that no receipt can rest on it."""
+    done = {name for name in finished if name not in resolved.standing and not resolved.apps[name].newest}
+    entries = {ref: each for ref, each in resolved.ownership.state.entries.items() if each.app not in done}
+    keys = (
+        *entries,
+        *resolved.ownership.declared,
+        *(each.ref for each in resolved.wanted if each.app not in done),
+    )
+    specs = (*(each.owner for each in entries.values()), *(key for key in keys if isinstance(key, str)))
+    return names_of(key for key in keys if isinstance(key, ObjectRef)) | {key.casefold() for key in specs}
 
 
 def _ordinary(objects: Objects) -> Objects:

@@ -275,6 +275,7 @@ class State:
         """The way back from `whole.without(apps)`.
 
         Of the other apps' receipts in `whole`, those stay whose entries and records are as they were.
+        One with ties stays only if everyone's are, since it vouches for those too.
         """
         old, entries = whole.shards, Entries(whole.entries)
         shards, receipts = {**old}, {**whole.receipts}
@@ -287,8 +288,9 @@ class State:
         for name in self.shards.keys() & changed:
             shards[name] = self.shards[name]
             entries.update(shards[name])
+        has_moved = bool(changed) or self.apps != whole.apps
         for name in receipts.keys() - apps:
-            if self.apps.get(name) != whole.apps.get(name):
+            if self.apps.get(name) != whole.apps.get(name) or (has_moved and receipts[name].ties):
                 del receipts[name]
         entries.shards = shards
         return replace(self, entries=entries, receipts=receipts | {**self.receipts})

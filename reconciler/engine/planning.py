@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from reconciler.apps.app import App, Halt, Standing
-from reconciler.apps.dormancy import Dormant, Roused, is_vouched_for, rouse
+from reconciler.apps.dormancy import Dormant, Roused, is_vouched_for, names_of, rouse
 from reconciler.apps.planning import ProjectPlan, Resolved, plan_apps, with_generated_kept
 from reconciler.apps.standing import standing_of
 from reconciler.cluster.client import Client
@@ -151,6 +151,10 @@ def _plan(request: Request, awake: Collection[str], looking: bool) -> ProjectPla
         resolved, live, now, lambda app: policy.regenerate or controls.regenerates(app, now)
     )
     plan = plan_apps(without_taken(resolved, live, policy.applysets), observed, policy, project.renders)
+    written = (
+        step.ref for part in plan.parts.values() for step in part.steps(Apply) if not step.object.is_settled
+    )
+    rouse(dormant.tied_to(names_of(written)) if dormant.names else ())
     awaited = plan.resting if policy.wait else {*plan.needed}.intersection(plan.resting)
     rouse(name for name in awaited if request.vigil.healths(project.apps[name], reader).unready)
     records = {

@@ -11,10 +11,10 @@ from reconciler.apps.allow import object_violations, objection
 from reconciler.apps.app import App, Contents, Halt, Standing
 from reconciler.apps.dormancy import (
     Dormant,
+    mentioned_by,
     rouse,
     stirred_by_kinds,
     stirred_by_objects,
-    tied_to,
     without_their_namespaces,
 )
 from reconciler.apps.ownership import Ownership
@@ -184,7 +184,8 @@ def _resolve(project: Project, given: Inputs, unusable: Collection[str]) -> Reso
             (_order, *objects.values(), *given.standing), lambda: _order(objects, specs, ownership)
         )
     except Failure:
-        rouse(tied_to(dormant, objects.values()))
+        # It may name what a dormant app declares and has no entry for.
+        rouse(dormant.tied_to({key for each in objects.values() for key in mentioned_by(each)}))
         raise
     desired = DesiredState(objects, ordered, resolution, causes, yielding, project.snapshot.revision)
     return Resolved(desired, ownership, specs, kept, shared, facts, wanted, dormant)

@@ -256,7 +256,7 @@ class _Declared:
             return ""
         app, document = holder
         if app.contents.inputs or document.owners or document.location.file.lower().endswith(".j2"):
-            return app.basis and app.basis.digest
+            return app.basis and digest(app.basis)
         return None if app.contents.sealed else git_id(app.contents.files.get(document.location.file, b""))
 
     def data(self, question: DataOf, *, has_cluster: bool) -> Data | None:

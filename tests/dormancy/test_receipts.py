@@ -62,6 +62,12 @@ def test_only_the_shards_that_differ_are_decoded_again():
     assert after == changed and after.shards["a"] is before.shards["a"]
 
 
+def test_a_receipt_with_ties_goes_when_another_app_changes_while_it_is_awake():
+    whole = replace(STATE, receipts={"a": RECEIPT, "b": replace(RECEIPT, ties=frozenset())})
+    changed = replace(whole, receipts={}, apps={**STATE.apps, "c": AppRecord()})
+    assert [*changed.completed_from(whole, ()).receipts] == ["b"]
+
+
 def test_a_receipt_goes_when_its_apps_entries_or_record_change():
     visible = replace(STATE.without({"a"}), receipts={})
     assert [*visible.entries] == [B] and visible.completed_from(STATE, {"a"}) == STATE

@@ -75,6 +75,38 @@ def test_a_tie_rouses_that_app_and_no_other(teams, repo, read_by, own, before, a
     assert read_by(repo.plan, code=None) >= {"tied", "changing"}
     assert "bystander" not in read_by(repo.plan, code=None)
     assert_exact(repo)
+    # What the change has broken stays so once the change itself has settled.
+    for flags in (("--app", "changing"), ()):
+        repo.sync(*flags, code=None)
+        assert_exact(repo)
+
+
+def test_a_cycle_that_is_closed_past_an_app_that_is_left_out_shows_later(teams, repo):
+    teams.set("one", needing("ConfigMap/a"))
+    teams.set("two", at("1"))
+    teams.sync()
+    teams.set("two", manifest("v1", "ConfigMap", "a", annotations={NEEDS: "ConfigMap/needy"}))
+    teams.sync("--app", "two")
+    assert "cycle" in assert_exact(repo)["errors"][0]
+
+
+def test_no_receipt_rests_on_a_version_that_was_never_applied(teams, repo):
+    teams.set("owner", at("1"))
+    teams.sync()
+    teams.set("owner", at("2"))
+    teams.set("sharer", FILLER, at("2"))
+    teams.sync("--app", "sharer")
+    teams.set("owner", at("1"))
+    assert states(assert_exact(repo))["sharer"] == "broken"
+
+
+def test_the_repair_of_a_source_restarts_a_dormant_app_in_the_same_sync(teams, repo, cluster, live):
+    teams.set("source", at("1"))
+    teams.set("follower", deployment(annotations={RESTARTS: "ConfigMap/a"}))
+    teams.sync()
+    cluster.patch(live("ConfigMap", "a"), {"data": {"k": "hotfix"}}, "kubectl-edit")
+    repo.sync("--app", "follower")
+    assert repo.sync().actions == {"ConfigMap/a": "update", "Deployment/web": "update"}
 
 
 def test_a_namespace_is_not_pruned_over_a_dormant_apps_objects(teams, repo, cluster, namespace):
