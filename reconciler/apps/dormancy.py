@@ -5,43 +5,30 @@ rouses it. In doubt it is roused, which costs only time.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from reconciler.apps.app import App
-from reconciler.apps.takeover.helm import bears_marks
-from reconciler.apps.takeover.rules import owners_named
 from reconciler.core import wellknown
 from reconciler.core.objects import (
     CRD,
     JOB,
     NAMESPACE,
     SECRET,
-    Manifest,
     ObjectRef,
     Resource,
     annotations_of,
     digest,
-    labels_of,
-    our_fields,
 )
-from reconciler.core.problems import Location
 from reconciler.core.receipts import Receipt
 from reconciler.core.state import ROOT, Entry, Shard, State, places_of
 from reconciler.kinds.base import Rendering, Resolution
-from reconciler.plan.comparison import Comparison
 from reconciler.plan.desired import Desired
-from reconciler.plan.fields import only
 from reconciler.plan.ignore import scaled_by
-from reconciler.plan.reasons import obstacle
 from reconciler.plan.restart import restart_sources
 from reconciler.spec.builtin_kinds import IS_NAMESPACED
-from reconciler.spec.documents import Document
 from reconciler.spec.references import parse_references
-from reconciler.spec.yaml_reader import Text
-
-_NOWHERE = Location("")
 
 
 class Roused(Exception):
@@ -119,35 +106,6 @@ class Dormant:
             for resource, own in shard.places.items():
                 if resource.group_kind in group_kinds or not own.isdisjoint(namespaces):
                     yield name
-
-
-def is_marked(live: Manifest | None, app: App) -> bool:
-    """Whether a takeover would have to look at the other tool."""
-    return bool(owners_named(live)) or (app.contents.is_chart and bears_marks(live, app))
-
-
-def is_intact(
-    app: App,
-    receipt: Receipt,
-    ref: ObjectRef,
-    entry: Entry,
-    stamp: str,
-    get: Callable[[ObjectRef], Manifest | None],
-) -> bool:
-    """Whether an object that was settled still is. `stamp` is that of the live one, which `get` gives."""
-    if ref in receipt.versions:
-        return stamp == receipt.versions[ref]
-    if entry.hook or stamp == entry.stamp:
-        return True
-    if ref.group_kind == SECRET or not (live := get(ref)) or owners_named(live) or bears_marks(live, app):
-        return False
-    # If the fields that we own have the values that we gave them, they can stand for what git says.
-    ours = only(live, our_fields(live))
-    body = {"apiVersion": live["apiVersion"], "kind": ref.kind, "metadata": {}} | ours
-    body["metadata"] |= {"name": ref.name, "namespace": ref.namespace}
-    desired = Desired(ref, body, Document(body, _NOWHERE, Text("", ""), 0))
-    each = Comparison(desired, entry.resource(ref), live, entry, receipt.ignored.get(ref, ()))
-    return each.is_as_left and not obstacle(each, [labels_of(live)[wellknown.PART_OF]])
 
 
 def printed(ref: Iterable[str]) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, Self
 
 from reconciler.apps.app import App
-from reconciler.apps.dormancy import digest_of, is_marked, mentioned_by, names_of, printed, renderings_by_app
+from reconciler.apps.dormancy import digest_of, mentioned_by, names_of, printed, renderings_by_app
+from reconciler.apps.intact import is_marked
 from reconciler.apps.planning import ProjectPlan, Resolved
 from reconciler.apps.takeover import helm, rules
 from reconciler.core import wellknown

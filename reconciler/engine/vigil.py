@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from reconciler.apps.app import App
-from reconciler.apps.dormancy import Dormant, is_intact
+from reconciler.apps.dormancy import Dormant
+from reconciler.apps.intact import is_intact
 from reconciler.cluster.holding import Holding, Listing
 from reconciler.cluster.reader import Reader
 from reconciler.core import seen
