@@ -31,7 +31,7 @@ chaos: $(INSTALLED) ## Check the guarantees under SYNCS faulted syncs drawn from
 demo: $(INSTALLED) ## Take the tour on a local control plane
 	$(BIN)/reconciler demo
 
-bench: $(INSTALLED) ## Measure everything, in about 40 minutes; ONLY=peers picks one, RUNS sets the repeats
+bench: $(INSTALLED) ## Measure everything, in about an hour; ONLY=peers picks one, RUNS sets the repeats
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	for name in $(or $(ONLY),$(BENCHMARKS)); do \
 	  DATA="$(DATA)" RUNS="$(RUNS)" $(BIN)/python -m benchmarks.$$name || exit; done
