@@ -2,12 +2,9 @@
 
 import asyncio
 import compileall
-import io
 import os
 import shutil
-import subprocess
 import sys
-import tarfile
 import threading
 import time
 from functools import partial
@@ -17,7 +14,7 @@ from urllib.parse import urlsplit
 from benchmarks.bench import RUNS, bench, in_turns, median, print_table, write_apps
 from reconciler.sandbox import tool
 from tests.support.manifests import spec
-from tests.test_upgrade import RELEASE
+from tests.support.release import unpack_release
 
 HEADER = ["Repository", "Work", "Time", "Requests", "Peak memory", "Time per object", "Client CPU per object"]
 LATER = {"sync with nothing to do": ["sync"], "sync --deep": ["sync", "--deep"]}
@@ -94,7 +91,8 @@ def bundle():
             each.commit()
         rows = rows_for(on, "kube-prometheus", repo, 131, later={})
         # It cannot read today's state, so it has a control plane of its own.
-        env = {"PYTHONPATH": str(first_release(beside.folder / "release"))}
+        compileall.compile_dir(release := unpack_release(beside.folder / "release"), quiet=1)
+        env = {"PYTHONPATH": str(release)}
         old = partial(
             beside.measure, sys.executable, "-P", "-m", "reconciler", "sync", former.folder, env=env
         )
@@ -103,16 +101,6 @@ def bundle():
         assert all("no changes, 131 unchanged" in each.output for each in (on, beside))
         works = {"now": "sync with nothing to do", "then": "the same, by the first release"}
         return rows + [row("kube-prometheus", works[key], median(each), 131) for key, each in runs.items()]
-
-
-def first_release(folder):
-    archive = subprocess.check_output(
-        ["git", "archive", RELEASE, "reconciler"], cwd=Path(__file__).parent.parent
-    )
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    compileall.compile_dir(folder, quiet=1)
-    return folder
 
 
 def delaying(port, one_way):

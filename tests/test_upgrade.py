@@ -1,14 +1,11 @@
 """An upgrade from the last release without apps, which is taken from git and really run."""
 
 import copy
-import io
 import itertools
 import signal
 import subprocess
 import sys
-import tarfile
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -20,26 +17,21 @@ from tests.support.manifests import at, config_map, spec, uid
 from tests.support.operators import allocate, game_server
 from tests.support.pools import fleet, worker_pool
 from tests.support.proxy import Drop, ForwardThen
+from tests.support.release import RELEASE, unpack_release
 from tests.support.runner import Runner
 from tests.support.samples import KEEP, secret, service
 from tests.support.teams import BROKEN, Teams, hook, rollout, states
 from tests.test_formats import unpacked
 
-RELEASE = "4c134d4fe20a"
 _KINDS = ("ConfigMap", "Secret", "Service", "Deployment", "Job", "ResourceClaimTemplate")
 
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    archive = subprocess.run(
-        ["git", "archive", RELEASE, "reconciler"], cwd=Path(__file__).parent.parent, capture_output=True
-    )
-    if archive.returncode:
+    try:
+        return unpack_release(tmp_path_factory.mktemp("release"))
+    except subprocess.CalledProcessError:
         pytest.skip(f"needs the commit {RELEASE}, which this clone lacks: try `git fetch --unshallow`")
-    folder = tmp_path_factory.mktemp("release")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    return folder
 
 
 @pytest.fixture

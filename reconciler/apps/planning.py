@@ -90,8 +90,6 @@ class ProjectPlan:
     """The apps that a gate holds, with no version to enforce meanwhile."""
     wake_at: Collection[float] = ()
     """When a gate may open."""
-    resting: Sequence[str] = ()
-    """The dormant apps that count as applied, with nothing to do."""
     needed: Collection[str] = ()
     """The apps whose health another's change waits for."""
     secrets: Sequence[Manifest] = ()
@@ -109,6 +107,10 @@ class ProjectPlan:
     @cached_property
     def objects(self) -> Mapping[ObjectRef, Comparison]:
         return {ref: each for part in self.parts.values() for ref, each in part.objects.items()}
+
+    @property
+    def resting(self) -> Sequence[str]:
+        return self.resolved.dormant.resting
 
     @property
     def refusals(self) -> dict[str, Standing]:
@@ -220,7 +222,6 @@ class _Planner:
     def plan(self) -> ProjectPlan:
         resolved, state, parts = self._resolved, self._state, {}
         dormant, names = resolved.dormant, in_order(self._apps)[0]
-        resting = [name for name in names if name in dormant and name not in resolved.standing]
         for name in (name for name in reversed(names) if name not in dormant):
             if name not in resolved.standing or (self._objects[name] or self._entries[name]):
                 parts[name] = self._plan(self._apps[name])
@@ -239,7 +240,7 @@ class _Planner:
         # With nothing applied, a kind's decisions are not acted on.
         memory, kept = (
             (self._desired.resolution.remember, resolved.kept)
-            if parts or resting
+            if parts or dormant.resting
             else (state.memory, state.specs)
         )
         rest = State(
@@ -258,7 +259,6 @@ class _Planner:
             dict(reversed(parts.items())),
             rest,
             [*own.warnings, *self._warnings],
-            resting=resting,
             needed=self._needed,
         )
 

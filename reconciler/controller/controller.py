@@ -43,9 +43,9 @@ log = logging.getLogger(__name__)
 
 PROBE_INTERVAL = 4.0
 _ELECTION_INTERVAL = 2.0
-# Rates and timers in the status move with no event.
 # Objects of dormant apps whose pods are read for each status.
 _MOST_EXPLAINED = 200
+# Rates and timers in the status move with no event.
 _STATUS_INTERVAL = 5.0
 _NO_PASS = {ELECTION, HAND_OVER, STATUS}
 _RETRY_NEWEST = "retry of the newest revision"

@@ -125,7 +125,7 @@ class Shard(dict[ObjectRef, Entry]):
         return found
 
 
-_NOTHING = Shard()
+NO_ENTRIES = Shard()
 
 
 def places_of(shards: Iterable[Shard]) -> dict[Resource, set[str]]:
@@ -311,7 +311,8 @@ class State:
         changed = {
             name
             for name in {*self.shards, *other.shards}
-            if (ours := self.shards.get(name, _NOTHING)) is not (theirs := other.shards.get(name, _NOTHING))
+            if (ours := self.shards.get(name, NO_ENTRIES))
+            is not (theirs := other.shards.get(name, NO_ENTRIES))
             and not _same(ours, theirs)
         }
         for new, old in ((self.apps, other.apps), (self.receipts, other.receipts)):

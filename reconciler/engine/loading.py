@@ -13,7 +13,7 @@ from reconciler.apps.app import App, Contents
 from reconciler.apps.clues import SPECS, Clue
 from reconciler.apps.translation import Declaration
 from reconciler.build.renderer import Renderer, Scope
-from reconciler.core import limits, wellknown
+from reconciler.core import limits
 from reconciler.core.memo import Memo
 from reconciler.core.objects import digest, git_id, is_secret
 from reconciler.core.paths import is_inside
@@ -21,6 +21,7 @@ from reconciler.core.problems import Failure, Location, Problem, in_order, of_ap
 from reconciler.core.state import ROOT, Pin, State
 from reconciler.engine.basis import ProjectFiles
 from reconciler.engine.building import built, decrypted
+from reconciler.engine.declaring import as_declared
 from reconciler.engine.documents import FolderLoader
 from reconciler.engine.reading import Findings, GitTree, Reading
 from reconciler.engine.shells import Shells, with_sources
@@ -31,12 +32,11 @@ from reconciler.engine.translating import Translation
 from reconciler.engine.trust import surroundings_of
 from reconciler.kinds import PACKAGE_OF, kinds_of
 from reconciler.kinds.base import Context
-from reconciler.source.address import is_url, parse_address
 from reconciler.source.snapshot import Snapshot
 from reconciler.spec.app import AppSpec
 from reconciler.spec.documents import Document
 from reconciler.spec.model import parse
-from reconciler.spec.settings import SETTINGS_FILE, Settings, overlay
+from reconciler.spec.settings import SETTINGS_FILE, Settings
 
 _SPECS = "specs"
 _DOCUMENTS = re.compile(r"\.(ya?ml|json)(\.j2)?$", re.IGNORECASE)
@@ -288,7 +288,7 @@ class Loader:
             raise_any(self.problems)
             declaration = translation.root()
             raise_any(declaration.faults)
-            root = self._declared(bare, parse(AppSpec, declaration, ("spec",)), declaration, bare)
+            root = as_declared(bare, parse(AppSpec, declaration, ("spec",)), declaration, bare, bare)
             return self._opened(root)
 
         return self._tried(bare, load)
@@ -342,7 +342,7 @@ class Loader:
         def declared() -> App:
             raise_any(declaration.faults if isinstance(declaration, Declaration) else ())
             spec = self.memo.get((AppSpec, declaration), partial(parse, AppSpec, declaration, ("spec",)))
-            return self._declared(bare, spec, declaration, parent)
+            return as_declared(bare, spec, declaration, parent, self.bare_root())
 
         return self._tried(bare, declared)
 
@@ -363,52 +363,6 @@ class Loader:
                 for each in error.problems
             )
             return replace(app, contents=Contents(problems=in_order(of_app(app.name, problems)), files=files))
-
-    def _declared(self, app: App, spec: AppSpec, declaration: Document, parent: App) -> App:
-        # A translator has held it to the other tool's own rules.
-        is_translated = isinstance(declaration, Declaration)
-        faults = [] if is_translated else list(allow.widenings(spec, parent))
-        governor = self.bare_root() if is_translated else parent
-        try:
-            for field, git in spec.repositories:
-                if not (is_url(git.url) and parse_address(git.url).url == git.url):
-                    faults.append((field, "must be a git URL, with no login or query"))
-        except Failure as error:
-            faults.append(("git.url", str(error)))
-        if faults:
-            raise Failure(*(app.problem(*fault) for fault in faults))
-        inherited, own = parent.settings, spec.prune.model_dump(exclude_unset=True)
-        if parent.name and "protect" in own:
-            own["protect"] += inherited.prune.protect
-        namespace = spec.namespace or inherited.namespace
-        settings = inherited.model_copy(
-            update={
-                "namespace": namespace,
-                "vars": overlay(self.settings.vars, spec.vars),
-                "prune": inherited.prune.model_copy(update=own),
-                "ignore": inherited.ignore + spec.ignore,
-                "health": spec.health + inherited.health,
-                "drift": spec.drift or inherited.drift,
-            }
-        )
-        asked = spec.namespace_metadata.model_dump(exclude_defaults=True) if spec.namespace_metadata else {}
-        metadata = overlay(asked, {"name": namespace, "annotations": {wellknown.PRUNE: "false"}})
-        made = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
-        places, keeps = allow.own_places(spec, governor)
-        return replace(
-            app,
-            settings=settings,
-            spec=spec,
-            is_declared=True,
-            places=places,
-            keeps=keeps,
-            allow=allow.inherited(spec, governor, namespace),
-            account=spec.service_account or parent.account,
-            made_namespace=replace(declaration, body=made, app=app.name, owners=())
-            if spec.create_namespace
-            else None,
-            vars_id=git_id(parent.contents.files.get(declaration.location.file, b"")) if spec.vars else "",
-        )
 
     def _read(self, app: App, pins: Sequence[Pin]) -> tuple[App, Findings]:
         raise_any(app.problem(*fault) for fault in allow.reads_outside(app))

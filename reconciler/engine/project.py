@@ -137,8 +137,8 @@ class Project:
         apps = (self.apps[name] for name in names if name in self.apps)
         return self.with_apps({**self.apps, **{app.name: self.loader.roused(app) for app in apps}})
 
-    def loaded_for(self, reader: Reader, state: State | None) -> "Project":
-        """Of one that holds settings alone. Without a `state`, no app gets a basis."""
+    def loaded_for(self, reader: Reader, state: State) -> "Project":
+        """Of one that holds settings alone."""
         loader = self.loader
         loader.surroundings.reader = reader
         loader.go_by(state)

@@ -144,7 +144,7 @@ def _resolve(project: Project, given: Inputs, unusable: Collection[str]) -> Reso
         # A shell's spec cannot say on which line a mistake is.
         rouse(name for name, receipt in dormant.receipts.items() if receipt.specs)
         raise
-    rouse(stirred_by_kinds(dormant, resolution) | {kept[key].app for key in shared} & dormant.names)
+    rouse(stirred_by_kinds(dormant, resolution) | ({kept[key].app for key in shared} & dormant.names))
     applied = {app.name for app in active}
     resolution.renderings = [
         each for each in resolution.renderings if each.spec.document.app in applied or each.spec.key in shared
@@ -171,9 +171,9 @@ def _resolve(project: Project, given: Inputs, unusable: Collection[str]) -> Reso
         for problem in object_violations(project.apps[each.app], each)
     )
     raise_any(changes_to_signers(wanted, project.loader.surroundings))
-    owed = without_their_namespaces(dormant, project.apps, wanted) if dormant.names else wanted
+    owed = wanted
     if dormant.names:
-        keys = {spec.key for spec in specs}
+        owed, keys = without_their_namespaces(dormant, project.apps, wanted), {spec.key for spec in specs}
         rouse(stirred_by_objects(dormant, project.apps, given.standing, owed, given.state.entries, keys))
     objects, displaced = ownership.one_each(owed, yielding, problems)
     raise_any(problems)

@@ -23,6 +23,7 @@ from reconciler.core.objects import (
     dig,
     digest,
     git_id,
+    stamp_of,
 )
 from reconciler.core.state import Entry, Identity, Pin, State
 from reconciler.inventory.store import Store
@@ -315,7 +316,4 @@ def values_of(manifest: Manifest) -> dict[str, bytes]:
 
 
 def _version(manifest: Manifest) -> str:
-    metadata = manifest["metadata"]
-    if manifest["kind"] == "Secret":
-        return f"{metadata['uid']}/{metadata['resourceVersion']}"
-    return digest(manifest.get("data"))
+    return stamp_of(manifest) if manifest["kind"] == "Secret" else digest(manifest.get("data"))

@@ -14,7 +14,7 @@ from reconciler.core.facts import Unknown
 from reconciler.core.health import Health, Status
 from reconciler.core.objects import SECRET, Manifest, ObjectRef, Resource
 from reconciler.core.receipts import Receipt, ScaleTarget
-from reconciler.core.state import Shard
+from reconciler.core.state import NO_ENTRIES, Shard
 from reconciler.engine.observe import read_sources, scaled_by_others
 from reconciler.health.assessor import Assessor
 from reconciler.kinds import traits_of
@@ -22,7 +22,6 @@ from reconciler.plan.restart import version_of
 
 CLEANED_UP = Health(Status.READY, "completed and cleaned up")
 _Listings = Mapping[Resource, Listing]
-_NONE = Shard()
 
 
 @dataclass(eq=False)
@@ -117,7 +116,7 @@ class Vigil:
         return watch.healths
 
     def _watch_of(self, name: str, dormant: Dormant) -> _Watch:
-        shard, receipt = dormant.state.shards.get(name, _NONE), dormant.state.receipts[name]
+        shard, receipt = dormant.state.shards.get(name, NO_ENTRIES), dormant.state.receipts[name]
         known = self._watches.get(name)
         is_same = known and known.shard is shard and known.receipt is receipt
         return known if known and is_same else _Watch(shard, receipt, shard, shard)
