@@ -39,7 +39,8 @@ class ProjectFiles:
         self.files = files
 
     def _id(self, *, of_specs: bool) -> str:
-        own = (file for file in self.files if file.startswith(_SPECS) == of_specs and file != LOCK_FILE)
+        """The lock goes with the specs, as a new pin for one app is no change to the others."""
+        own = (file for file in self.files if file.startswith((_SPECS, LOCK_FILE)) == of_specs)
         return digest({file: git_id(self.files[file]) for file in own})
 
     @cached_property
@@ -60,10 +61,16 @@ class ProjectFiles:
 
 
 def reaches_specs(templates: Iterable[bytes]) -> bool:
-    """Whether one of them may include a file under specs/."""
+    """Whether one of them may include the lock, or a file under specs/."""
     return any(
         b"\0" in text
-        or (b"{%" in text and any(not name or b"specs" in name for _, name in _INCLUDE.findall(text)))
+        or (
+            b"{%" in text
+            and any(
+                not name or b"specs" in name or LOCK_FILE.encode() in name
+                for _, name in _INCLUDE.findall(text)
+            )
+        )
         for text in templates
     )
 

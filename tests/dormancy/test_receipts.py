@@ -82,6 +82,7 @@ def test_a_receipt_goes_when_its_apps_entries_or_record_change():
         ("{% include 'templates/a.txt' %}", False),
         ("{%- from 'macros.j2' import a %}", False),
         ("{% include 'specs/a.txt' %}", True),
+        ("{% include 'reconciler.lock' %}", True),
         ("{% include name %}", True),
         ("{% include 'spe' ~ 'cs/a.txt' %}", True),
         ("{% include 'spe' 'cs/a.txt' %}", True),
