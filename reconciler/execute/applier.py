@@ -18,7 +18,7 @@ from reconciler.plan.reasons import created, obstacle, updated
 
 _ATTEMPTS = 8
 # Each API server takes up a changed CRD by itself, and nothing says when it has.
-_SCHEMA_LAG, _BY_SCHEMA = 10.0, (400, 422, 500)
+_SCHEMA_LAG, _BY_SCHEMA = 10.0, (400, 404, 422, 500)
 # The server ignores an apply's version when it creates, and no stored object has this one.
 _CREATE_ONLY = {"resourceVersion": "1"}
 NOT_AS_REVIEWED = "has changed in the cluster since the plan was checked, so it is left as it is"
@@ -107,7 +107,9 @@ class Applier:
                 return Written(step, updated(each, seen, answer), answer)
             except ApiError as error:
                 mended = remedied(each, live, error)
-                if not mended and error.status != 404 and not error.is_outdated:
+                # A version that arrives with this sync may not be served yet, which is no deletion.
+                is_early = error.is_unserved and each.resource.api_version != seen["apiVersion"]
+                if is_early or (not mended and error.status != 404 and not error.is_outdated):
                     raise
                 each = mended or each
             current = self._current(each)

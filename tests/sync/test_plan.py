@@ -173,6 +173,18 @@ def test_an_instance_moves_to_a_version_that_arrives_with_it(repo, namespace):
     repo.assert_clean()
 
 
+def test_a_new_version_that_is_not_served_yet_is_waited_for(proxied, proxy, namespace):
+    definition = gadget_definition(namespace)
+    proxied.put(definition, gadget(namespace, size=1))
+    proxied.sync()
+    versions = definition["spec"]["versions"]
+    versions.append(versions[0] | {"name": "v2", "storage": False})
+    proxied.put(definition, gadget(namespace, size=2) | {"apiVersion": f"{namespace}.example.com/v2"})
+    lagging = [Answer(404, body="404 page not found")] * 2
+    proxy.rule = lambda request: lagging.pop() if lagging and "example.com/v2/" in request.path else None
+    assert proxied.sync().actions["Gadget/one"] == "update" and not lagging
+
+
 def test_the_state_namespace_can_be_committed_too(repo, namespace):
     repo.configure(stateNamespace=f"{namespace}-state", prune={"protect": []})
     repo.put(config_map("a"), namespace_object(f"{namespace}-state"))
